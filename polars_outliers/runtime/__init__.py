@@ -1,0 +1,1 @@
+"""What every layer computes with: array types, grouped rows, compilation and threads."""

@@ -1,0 +1,11 @@
+"""Names for the array types that pass between layers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Ints = NDArray[np.signedinteger[Any]]
+Bools = NDArray[np.bool_]

@@ -1,0 +1,87 @@
+"""Rows stored group after group, so that one array operation serves every group."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Group `g` holds rows `offsets[g]:offsets[g + 1]`. A group may be empty."""
+
+    offsets: Ints
+
+    @classmethod
+    def of_sizes(cls, sizes: Ints | list[int]) -> Self:
+        return cls(np.concatenate(([0], np.cumsum(sizes, dtype=np.int64))))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def starts(self) -> Ints:
+        return self.offsets[:-1]
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def ids(self) -> Ints:
+        """The group of each row."""
+        return self.per_row(np.arange(len(self)))
+
+    @property
+    def positions(self) -> Ints:
+        """Each row's place within its group."""
+        return np.arange(self.offsets[-1]) - self.per_row(self.starts)
+
+    def per_row(self, per_group: NDArray[Any]) -> NDArray[Any]:
+        return np.repeat(per_group, self.sizes, axis=0)
+
+    def subset(self, rows: Ints) -> Self:
+        """The grouping of some rows, given in ascending order."""
+        return type(self)(np.searchsorted(rows, self.offsets))
+
+    def where(self, keep: Bools) -> Self:
+        return self.subset(np.flatnonzero(keep))
+
+    def sum(self, values: NDArray[Any]) -> Floats:
+        totals = np.zeros(len(self))
+        filled = self.sizes > 0
+        totals[filled] = np.add.reduceat(values, self.starts[filled], dtype=np.float64)
+        return totals
+
+    def sort(self, values: Floats) -> Floats:
+        """A copy in which each group is ascending, with NaN last."""
+        result = values.copy()
+        several = self.sizes > 1
+        bounds = zip(self.starts[several].tolist(), self.offsets[1:][several].tolist(), strict=True)
+        for start, stop in bounds:
+            result[start:stop].sort()
+        return result
+
+    def argsort(self, values: NDArray[Any]) -> Ints:
+        """The rows, with each group in ascending order of `values`."""
+        order = np.argsort(values)
+        return order if len(self) == 1 else order[order_by_group(self.ids[order], len(self))]
+
+    def quantile(self, ascending: Floats, share: float) -> Floats:
+        """The value at or just below `share` of each sorted group; NaN for an empty group."""
+        result = np.full(len(self), np.nan)
+        filled = self.sizes > 0
+        steps = (share * (self.sizes[filled] - 1)).astype(np.int64)
+        result[filled] = ascending[self.starts[filled] + steps]
+        return result
+
+
+def order_by_group(ids: Ints, group_count: int) -> Ints:
+    """The stable order that brings equal ids together."""
+    if group_count <= 1 << 16:
+        return np.argsort(ids.astype(np.uint16), kind="stable")  # NumPy radix-sorts 16 bits
+    return np.sort(ids.astype(np.int64) << 32 | np.arange(len(ids))) & 0xFFFFFFFF

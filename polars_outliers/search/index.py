@@ -1,0 +1,119 @@
+"""Exact nearest neighbours within each group."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.runtime.threads import run_ranges, run_tasks, thread_count
+from polars_outliers.search.brute import compare_all_pairs
+from polars_outliers.search.kdtree import build_forest
+from polars_outliers.search.leaves import Nearest
+from polars_outliers.search.simd import INSERT_WIDTH, LANES
+from polars_outliers.search.walk import Queries, Rules, walk
+
+_PACKETS_PER_TASK = range(16, 129)
+_BRUTE_FORCE_FEATURES = 12
+_BRUTE_FORCE_LEAVES = 64
+_PROBES = 4
+# Brute force measures each pair once for both ends, so it wins once the tree scans about half.
+_BRUTE_FORCE_SCAN_SHARE = 0.55
+
+
+class Neighbours(NamedTuple):
+    """Nearest first, ties by position. Where a group runs out: infinity and -1."""
+
+    distances: Floats
+    points: Ints
+
+
+class Index:
+    """Finite points, grouped, ready for search.
+
+    The index stores each group's points so that near ones are adjacent, which also speeds up what
+    callers do next. Results refer to that order: `points` is `input[order]`.
+    """
+
+    def __init__(self, points: Floats, groups: Groups) -> None:
+        self._forest = build_forest(np.ascontiguousarray(points, np.float64), groups)
+        self.groups = groups
+        self.points = self._forest.points
+        self.order = self._forest.order
+        self._plain = Rules(np.arange(len(points)), np.zeros(len(points)))
+
+    def neighbours(self, k: int) -> Neighbours:
+        """The `k` nearest other points of every point."""
+        forest, leaves = self._forest, Groups(self._forest.group_leaves)
+        queries = Queries(self.points, self._plain.labels, forest.leaf_rows, leaves.ids)
+        nearest = _allocate(len(self.points), k)
+        done = 0
+        for group in self._groups_that_defeat_the_tree(leaves, queries, nearest):
+            self._walk(done, leaves.offsets[group], self._plain, queries, nearest)
+            compare_all_pairs(forest, group, nearest)
+            done = leaves.offsets[group + 1]
+        self._walk(done, leaves.offsets[-1], self._plain, queries, nearest)
+        return Neighbours(nearest.squared[:, :k], nearest.points[:, :k])
+
+    def query(self, points: Floats, groups: Groups, k: int) -> Neighbours:
+        """The `k` nearest points of each new point, measured on its features that are not NaN."""
+        points = np.ascontiguousarray(points, np.float64)
+        # A tree over the queries packs near ones, and ones that lack the same features, together.
+        packed = build_forest(np.where(np.isnan(points), -1e9, points), groups)
+        queries = Queries(
+            points[packed.order],
+            np.full(len(points), -1),
+            packed.leaf_rows,
+            Groups(packed.group_leaves).ids,
+        )
+        nearest = _allocate(len(points), k)
+        self._walk(0, len(queries.packet_group), self._plain, queries, nearest)
+        place = np.empty_like(packed.order)
+        place[packed.order] = np.arange(len(points))
+        return Neighbours(nearest.squared[place, :k], nearest.points[place, :k])
+
+    def nearest_outside(self, rows: Ints, labels: Ints, floors: Floats) -> Neighbours:
+        """For ascending `rows`, the nearest point with another label.
+
+        No point counts as nearer than its floor.
+        """
+        groups = self.groups.subset(rows)
+        starts = np.flatnonzero(groups.positions % LANES == 0)
+        rules = Rules(labels.astype(np.int64), floors * floors)
+        queries = Queries(
+            self.points[rows], rules.labels[rows], np.append(starts, len(rows)), groups.ids[starts]
+        )
+        nearest = _allocate(len(rows), 1)
+        self._walk(0, len(starts), rules, queries, nearest)
+        return Neighbours(nearest.squared[:, 0], nearest.points[:, 0])
+
+    def _walk(self, first: int, last: int, rules: Rules, queries: Queries, nearest: Nearest) -> None:
+        even_share = (last - first) // (8 * thread_count())
+        chunk = min(max(even_share, _PACKETS_PER_TASK[0]), _PACKETS_PER_TASK[-1])
+        run_ranges(
+            lambda start, stop: walk(
+                first + start, first + stop, self._forest, rules, queries, nearest
+            ),
+            last - first,
+            chunk,
+        )
+
+    def _groups_that_defeat_the_tree(
+        self, leaves: Groups, queries: Queries, nearest: Nearest
+    ) -> list[int]:
+        """Walk a few packets of each large, wide group to see how much the tree prunes."""
+        if self.points.shape[1] < _BRUTE_FORCE_FEATURES:
+            return []
+        defeated = []
+        for group in np.flatnonzero(leaves.sizes >= _BRUTE_FORCE_LEAVES).tolist():
+            size = leaves.sizes[group]
+            probes = leaves.starts[group] + (2 * np.arange(_PROBES) + 1) * size // (2 * _PROBES)
+            tasks = ((p, p + 1, self._forest, self._plain, queries, nearest) for p in probes)
+            if sum(run_tasks(walk, tasks)) > _BRUTE_FORCE_SCAN_SHARE * _PROBES * LANES * size:
+                defeated.append(group)
+        return defeated
+
+
+def _allocate(queries: int, k: int) -> Nearest:
+    shape = (queries, -(-k // INSERT_WIDTH) * INSERT_WIDTH)
+    return Nearest(np.empty(shape), np.empty(shape, np.int32), k)

@@ -1,0 +1,67 @@
+"""Compare one query with one leaf: float32 shortlists, float64 decides."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.jit import step
+from polars_outliers.search import simd
+from polars_outliers.search.kdtree import Forest
+from polars_outliers.search.simd import LANES, Lanes
+
+_SINGLE_ROUNDING = 2.0**-23
+_SMALLEST_SINGLE = 1e-36
+
+
+class Nearest(NamedTuple):
+    """Each query's best points so far, ascending by (squared distance, point)."""
+
+    squared: Floats
+    points: Ints
+    k: int
+
+
+@step
+def first_lanes(count: int) -> int:
+    return -1 if count >= LANES else (1 << count) - 1
+
+
+@step
+def rough_squares(forest: Forest, leaf: int, queries: Floats, query: int) -> Lanes:
+    """Squared float32 distances to a leaf's points, over the features that the query has."""
+    features = queries.shape[1]
+    total = simd.splat(0.0)
+    for feature in range(features):
+        offset = queries[query, feature] - forest.origin[leaf, feature]
+        if offset == offset:
+            block = simd.load(forest.blocks, (leaf * features + feature) * LANES)
+            total = simd.add_square(total, simd.minus(simd.splat(offset), block))
+    return total  # type: ignore[no-any-return]
+
+
+@step
+def rough_limit(distance: float, slack: float, features: int) -> float:
+    """The largest rough square that a point within `distance` can have."""
+    reach = distance + slack
+    return reach * reach * (1.0 + (features + 8) * _SINGLE_ROUNDING) + _SMALLEST_SINGLE
+
+
+@step
+def exact_square(points: Floats, point: int, queries: Floats, query: int) -> float:
+    total = 0.0
+    for feature in range(points.shape[1]):
+        gap = queries[np.uint64(query), feature] - points[np.uint64(point), feature]
+        total += gap * gap if gap == gap else 0.0
+    return total
+
+
+@step
+def offer(nearest: Nearest, query: int, point: int, squared: float) -> None:
+    width = nearest.squared.shape[1]
+    simd.insert_sorted(nearest.squared, nearest.points, query * width, width, squared, point)
+
+
+@step
+def kth_distance(nearest: Nearest, query: int) -> float:
+    return np.sqrt(nearest.squared[query, nearest.k - 1])  # type: ignore[no-any-return]

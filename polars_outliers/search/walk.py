@@ -1,0 +1,198 @@
+"""Exact search in which a packet of up to 64 nearby queries walks the tree together."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_outliers.runtime.arrays import Floats, Ints, Singles
+from polars_outliers.runtime.jit import kernel, step
+from polars_outliers.search import simd
+from polars_outliers.search.kdtree import MAX_DEPTH, OFFSET_ROUNDING, Forest, node_id
+from polars_outliers.search.leaves import (
+    Nearest,
+    exact_square,
+    first_lanes,
+    kth_distance,
+    offer,
+    rough_limit,
+    rough_squares,
+)
+from polars_outliers.search.simd import LANES, Lanes
+
+_BISECTIONS = 7
+
+
+class Queries(NamedTuple):
+    points: Floats  # NaN marks a feature to ignore
+    labels: Ints  # a query never matches a point with its own label
+    packet_rows: Ints  # packet p holds queries packet_rows[p]:packet_rows[p + 1]
+    packet_group: Ints
+
+
+class Rules(NamedTuple):
+    """Per indexed point."""
+
+    labels: Ints
+    floors: Floats  # the least squared distance at which the point counts
+
+
+class _Packet(NamedTuple):
+    origin: Floats
+    offsets: Singles  # (feature, lane), from the origin
+    slack: Floats  # per lane: float32 error in a box test
+    reach: Floats  # per lane: distance to the k-th best so far
+    limits: Singles  # per lane: the rough square of reach plus slack
+
+
+@kernel
+def walk(
+    start: int, stop: int, forest: Forest, rules: Rules, queries: Queries, nearest: Nearest
+) -> int:
+    """Fill `nearest` for packets `start:stop`, and return how many leaf scans that took."""
+    features = forest.points.shape[1]
+    packet = _Packet(
+        np.empty(features),
+        np.empty((features, LANES), np.float32),
+        np.empty(LANES),
+        np.empty(LANES),
+        np.empty(LANES, np.float32),
+    )
+    stack = np.empty((4 * MAX_DEPTH, 4), np.int64)
+    scans = 0
+    for number in range(start, stop):
+        begin, end = queries.packet_rows[number], queries.packet_rows[number + 1]
+        _load_packet(packet, queries.points, begin, end, nearest)
+        group = queries.packet_group[number]
+        first, last = forest.group_leaves[group], forest.group_leaves[group + 1]
+        depth = _push(stack, 0, first, last, first_lanes(end - begin) * (last > first), 1)
+        while depth:
+            depth -= 1
+            first, last = stack[depth, 0], stack[depth, 1]
+            lanes = stack[depth, 2] & _lanes_near_box(forest, node_id(first, last), packet)
+            if lanes and last - first == 1:
+                scans += simd.lane_count(lanes)
+                _scan_leaf(forest, first, rules, queries, begin, lanes, packet, nearest)
+            elif lanes:
+                depth = _push_children(stack, depth, forest, queries.points, begin, lanes)
+        for query in range(begin, end):
+            for place in range(nearest.squared.shape[1]):
+                nearest.squared[query, place] = np.sqrt(nearest.squared[query, place])
+    return scans
+
+
+@step
+def _load_packet(packet: _Packet, points: Floats, begin: int, end: int, nearest: Nearest) -> None:
+    for lane in range(LANES):
+        packet.slack[lane] = 0.0
+        packet.reach[lane] = packet.limits[lane] = np.inf
+    for feature in range(points.shape[1]):
+        origin = np.inf
+        for query in range(begin, end):
+            if abs(points[query, feature]) < abs(origin):
+                origin = points[query, feature]
+        packet.origin[feature] = origin
+        for lane in range(LANES):
+            offset = points[min(begin + lane, end - 1), feature] - origin
+            packet.offsets[feature, lane] = offset
+            packet.slack[lane] += OFFSET_ROUNDING * abs(offset) if offset == offset else 0.0
+    for query in range(begin, end):
+        for place in range(nearest.squared.shape[1]):
+            nearest.squared[query, place] = np.inf
+            nearest.points[query, place] = -1
+
+
+@step
+def _push(stack: Ints, depth: int, first: int, last: int, lanes: int, homing: int) -> int:
+    stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = first, last, lanes, homing
+    return depth + (lanes != 0)
+
+
+@step
+def _push_children(
+    stack: Ints, depth: int, forest: Forest, points: Floats, begin: int, lanes: int
+) -> int:
+    """Replace the node at `depth` with its children, the nearer on top.
+
+    While homing, each query goes down its own side first, so that scattered queries get a tight
+    bound early. After that the packet stays whole and follows its first query.
+    """
+    first, last, homing = stack[depth, 0], stack[depth, 1], stack[depth, 3]
+    middle = (first + last) // 2
+    feature, value = forest.split_feature[middle], forest.split_value[middle]
+    left = 0
+    if homing:
+        rest = lanes
+        while rest:
+            left |= (rest & -rest) * (points[begin + simd.first_lane(rest), feature] < value)
+            rest &= rest - 1
+    elif points[begin + simd.first_lane(lanes), feature] < value:
+        left = lanes
+    right = lanes & ~left
+    depth = _push(stack, depth, first, middle, right, 0)
+    depth = _push(stack, depth, middle, last, left, 0)
+    depth = _push(stack, depth, middle, last, right, homing)
+    return _push(stack, depth, first, middle, left, homing)
+
+
+@step
+def _lanes_near_box(forest: Forest, node: int, packet: _Packet) -> int:
+    total = zero = simd.splat(0.0)
+    for feature in range(len(packet.origin)):
+        offsets = simd.load(packet.offsets, feature * LANES)
+        below = simd.minus(simd.splat(forest.low[node, feature] - packet.origin[feature]), offsets)
+        above = simd.minus(offsets, simd.splat(forest.high[node, feature] - packet.origin[feature]))
+        total = simd.add_square(total, simd.larger(simd.larger(below, above), zero))
+    return simd.not_above(total, simd.load(packet.limits, 0))  # type: ignore[no-any-return]
+
+
+@step
+def _scan_leaf(
+    forest: Forest,
+    leaf: int,
+    rules: Rules,
+    queries: Queries,
+    begin: int,
+    lanes: int,
+    packet: _Packet,
+    nearest: Nearest,
+) -> None:
+    features, first_point = forest.points.shape[1], forest.leaf_rows[leaf]
+    filled = first_lanes(forest.leaf_rows[leaf + 1] - first_point)
+    while lanes:
+        lane = simd.first_lane(lanes)
+        lanes &= lanes - 1
+        query = begin + lane
+        rough = rough_squares(forest, leaf, queries.points, query)
+        limit = rough_limit(packet.reach[lane], forest.slack[leaf], features)
+        waiting = filled & simd.not_above(rough, simd.splat(limit))
+        while waiting:
+            batch = waiting
+            if limit == np.inf:
+                batch = _nearest_few(rough, waiting, nearest.k + 1, forest.slack[leaf])
+            waiting &= ~batch
+            while batch:
+                point = np.uint64(first_point + simd.first_lane(batch))
+                batch &= batch - 1
+                if rules.labels[point] != queries.labels[query]:
+                    squared = exact_square(forest.points, point, queries.points, query)
+                    offer(nearest, query, point, max(squared, rules.floors[point]))
+            reach = packet.reach[lane] = kth_distance(nearest, query)
+            packet.limits[lane] = rough_limit(reach, packet.slack[lane], features)
+            if waiting:
+                limit = rough_limit(reach, forest.slack[leaf], features)
+                waiting &= simd.not_above(rough, simd.splat(limit))
+
+
+@step
+def _nearest_few(rough: Lanes, lanes: int, wanted: int, slack: float) -> int:
+    """At least `wanted` of the lanes, the nearest, to spare inserting points that will not stay."""
+    low, high = 0.0, (slack / OFFSET_ROUNDING) ** 2
+    chosen = lanes
+    for _ in range(_BISECTIONS):
+        middle = 0.7 * low + 0.3 * high
+        within = lanes & simd.not_above(rough, simd.splat(middle))
+        enough = simd.lane_count(within) >= wanted
+        chosen = within if enough else chosen
+        high = middle if enough else high
+        low = low if enough else middle
+    return chosen
