@@ -1,10 +1,13 @@
 """Exact nearest neighbours within each group."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.errors import LimitError
+from polars_outliers.limits import MAX_NEIGHBOUR_PAIRS
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges, run_tasks, thread_count
 from polars_outliers.search.brute import compare_all_pairs
@@ -17,6 +20,7 @@ _PACKETS_PER_TASK = range(16, 129)
 _BRUTE_FORCE_FEATURES = 12
 _BRUTE_FORCE_LEAVES = 64
 _PROBES = 4
+_NEW_POINT = -1
 # Brute force measures each pair once for both ends, so it wins once the tree scans about half.
 _BRUTE_FORCE_SCAN_SHARE = 0.55
 
@@ -42,6 +46,9 @@ class Index:
         self.order = self._forest.order
         self._plain = Rules(np.arange(len(points)), np.zeros(len(points)))
 
+    def in_input_order(self, per_point: NDArray[Any]) -> NDArray[Any]:
+        return _undo(self.order, per_point)
+
     def neighbours(self, k: int) -> Neighbours:
         """The `k` nearest other points of every point."""
         forest, leaves = self._forest, Groups(self._forest.group_leaves)
@@ -53,24 +60,30 @@ class Index:
             compare_all_pairs(forest, group, nearest)
             done = leaves.offsets[group + 1]
         self._walk(done, leaves.offsets[-1], self._plain, queries, nearest)
-        return Neighbours(nearest.squared[:, :k], nearest.points[:, :k])
+        return _finish(nearest)
 
-    def query(self, points: Floats, groups: Groups, k: int) -> Neighbours:
-        """The `k` nearest points of each new point, measured on its features that are not NaN."""
+    def query(
+        self, points: Floats, groups: Groups, k: int, skip: Bools | None = None
+    ) -> Neighbours:
+        """The `k` nearest points of each new point, measured on its features that are not NaN.
+
+        `skip` marks indexed points, in the index's order, that may not be matched.
+        """
+        rules = self._plain
+        if skip is not None:
+            rules = Rules(np.where(skip, _NEW_POINT, rules.labels), rules.floors)
         points = np.ascontiguousarray(points, np.float64)
         # A tree over the queries packs near ones, and ones that lack the same features, together.
         packed = build_forest(np.where(np.isnan(points), -1e9, points), groups)
         queries = Queries(
             points[packed.order],
-            np.full(len(points), -1),
+            np.full(len(points), _NEW_POINT),
             packed.leaf_rows,
             Groups(packed.group_leaves).ids,
         )
         nearest = _allocate(len(points), k)
-        self._walk(0, len(queries.packet_group), self._plain, queries, nearest)
-        place = np.empty_like(packed.order)
-        place[packed.order] = np.arange(len(points))
-        return Neighbours(nearest.squared[place, :k], nearest.points[place, :k])
+        self._walk(0, len(queries.packet_group), rules, queries, nearest)
+        return Neighbours(*(_undo(packed.order, found) for found in _finish(nearest)))
 
     def nearest_outside(self, rows: Ints, labels: Ints, floors: Floats) -> Neighbours:
         """For ascending `rows`, the nearest point with another label.
@@ -87,7 +100,9 @@ class Index:
         self._walk(0, len(starts), rules, queries, nearest)
         return Neighbours(nearest.squared[:, 0], nearest.points[:, 0])
 
-    def _walk(self, first: int, last: int, rules: Rules, queries: Queries, nearest: Nearest) -> None:
+    def _walk(
+        self, first: int, last: int, rules: Rules, queries: Queries, nearest: Nearest
+    ) -> None:
         even_share = (last - first) // (8 * thread_count())
         chunk = min(max(even_share, _PACKETS_PER_TASK[0]), _PACKETS_PER_TASK[-1])
         run_ranges(
@@ -115,5 +130,21 @@ class Index:
 
 
 def _allocate(queries: int, k: int) -> Nearest:
+    if queries * k > MAX_NEIGHBOUR_PAIRS:
+        raise LimitError(
+            f"{queries:,} distinct rows with k={k} make more than {MAX_NEIGHBOUR_PAIRS:,} "
+            "neighbour pairs. Lower k, or score the table in parts."
+        )
     shape = (queries, -(-k // INSERT_WIDTH) * INSERT_WIDTH)
     return Nearest(np.empty(shape), np.empty(shape, np.int32), k)
+
+
+def _finish(nearest: Nearest) -> Neighbours:
+    distances, points, k = nearest
+    return Neighbours(np.ascontiguousarray(distances[:, :k]), np.ascontiguousarray(points[:, :k]))
+
+
+def _undo(order: Ints, reordered: NDArray[Any]) -> NDArray[Any]:
+    original = np.empty_like(reordered)
+    original[order] = reordered
+    return original

@@ -119,10 +119,7 @@ def insert_sorted(
     """
     key, new_id = (_repeat(builder, value, INSERT_WIDTH) for value in (key, new_id))
     shift = list(range(INSERT_WIDTH - 1, 2 * INSERT_WIDTH - 1))
-    carried = [
-        cgutils.alloca_once_value(builder, value)
-        for value in (key, new_id)
-    ]
+    carried = [cgutils.alloca_once_value(builder, value) for value in (key, new_id)]
     stop, width = builder.add(start, length), start.type(INSERT_WIDTH)
     with cgutils.for_range_slice(builder, start, stop, width) as (position, _):
         addresses = [

@@ -1,0 +1,42 @@
+"""KNMOD, after Zhu, Fan and Feng (2014)."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from polars_outliers.detectors.base import RowDetector, require_count
+from polars_outliers.limits import MAX_K, MAX_NEIGHBOUR_PAIRS
+
+if TYPE_CHECKING:
+    from polars_outliers.detectors.points import Points, Scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Knmod(RowDetector):
+    """Find lone outliers and small outlying clusters by cutting a minimum spanning tree.
+
+    Adds `outlier_score`, `is_outlier`, `outlier_reason`, `outlier_cluster` and
+    `outlier_cluster_size`.
+
+    Args:
+    k: The size of a neighbourhood. It shrinks to fit a small group.
+    max_cluster_size: The most rows in an outlying cluster; more are a normal population.
+        By default the larger of `k` and the square root of the group's rows.
+    """
+
+    name = "knmod"
+    finds_clusters = True
+
+    k: int = 20
+    max_cluster_size: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("k", self.k, least=1, limit=MAX_K)
+        if self.max_cluster_size is not None:
+            size = self.max_cluster_size
+            require_count("max_cluster_size", size, least=1, limit=MAX_NEIGHBOUR_PAIRS)
+
+    def score(self, points: "Points") -> "Scores":
+        from polars_outliers.detectors.knmod.scoring import knmod_scores
+
+        return knmod_scores(points, int(self.k), self.max_cluster_size)

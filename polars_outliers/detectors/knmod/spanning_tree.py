@@ -1,0 +1,140 @@
+"""The minimum spanning tree under `max(distance, floor of one end, floor of the other)`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.jit import kernel, step
+from polars_outliers.search.index import Index, Neighbours
+
+# Neighbours this close to the k-th distance are left out, so that rounding settles no tie.
+TIE_TOLERANCE = 1e-4
+# An edge this much heavier than an end's whole neighbourhood may be a detour, such as a far
+# outlier that happens to see two adjacent clusters. Lighter links are searched for.
+_DETOUR = 2.0
+
+
+class Edges(NamedTuple):
+    sources: Ints
+    targets: Ints
+    weights: Floats
+
+
+def spanning_tree(
+    index: Index, near: Neighbours, floors: Floats, copies: Ints, max_rows: Ints
+) -> Edges:
+    """Span the neighbour graph and the lightest links between its components, lightest first.
+
+    Links stop once each part holds more than its points' `max_rows`: heavier ones could not
+    change which rows a cut leaves in a small subtree.
+    """
+    reach = near.distances[:, -1] * (1 - TIE_TOLERANCE)
+    tree = _minimum_forest(*_neighbour_edges(*near, reach, floors), len(floors))
+    direct = tree.weights <= _DETOUR * np.minimum(reach[tree.sources], reach[tree.targets])
+    parts = components(tree.sources[direct], tree.targets[direct], len(floors))
+    if links := _links(index, parts, floors, copies, max_rows):
+        joined = (np.concatenate(column) for column in zip(tree, *links, strict=True))
+        tree = _minimum_forest(*joined, len(floors))
+    order = np.argsort(tree.weights)
+    return Edges(tree.sources[order], tree.targets[order], tree.weights[order])
+
+
+def _links(index: Index, parts: Ints, floors: Floats, copies: Ints, max_rows: Ints) -> list[Edges]:
+    """Boruvka's rounds: each part that is still small takes its lightest way out."""
+    links: list[Edges] = []
+    rows = np.bincount(parts, copies)
+    while len(members := np.flatnonzero(rows[parts] <= max_rows)):
+        distances, targets = index.nearest_outside(members, parts, floors)
+        weights = np.maximum(distances, floors[members])
+        lightest = np.where(np.bincount(parts[members], minlength=len(rows)), np.inf, 0.0)
+        np.minimum.at(lightest, parts[members], weights)
+        chosen = (weights == lightest[parts[members]]) & (targets >= 0)
+        if not chosen.any():
+            break
+        link = Edges(members[chosen].astype(np.int32), targets[chosen], weights[chosen])
+        links.append(link)
+        merged = components(parts[link.sources], parts[link.targets], len(rows))
+        # Only the parts that joined first count: a far one must not end the search for the rest.
+        core = np.full(merged.max() + 1, np.inf)
+        np.minimum.at(core, merged, lightest)
+        rows = np.bincount(merged, rows * (lightest == core[merged]))
+        parts = merged[parts]
+    return links
+
+
+@step
+def find_root(parents: Ints, node: int) -> int:
+    while parents[np.uint64(node)] != node:
+        parents[np.uint64(node)] = parents[np.uint64(parents[np.uint64(node)])]
+        node = parents[np.uint64(node)]
+    return node
+
+
+@kernel
+def components(sources: Ints, targets: Ints, count: int) -> Ints:
+    """Number the connected components from 0, in order of their first node."""
+    parents = np.empty(count, np.int32)
+    for node in range(count):
+        parents[node] = node
+    for edge in range(len(sources)):
+        left, right = find_root(parents, sources[edge]), find_root(parents, targets[edge])
+        parents[max(left, right)] = min(left, right)
+    found = 0
+    for node in range(count):  # a parent comes before its children, so it is numbered already
+        is_root = parents[node] == node
+        parents[node] = found if is_root else parents[parents[node]]
+        found += is_root
+    return parents
+
+
+@kernel
+def _neighbour_edges(distances: Floats, points: Ints, reach: Floats, floors: Floats) -> Edges:
+    size = distances.size + 1
+    sources, targets, weights = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size)
+    count = 0
+    for point in range(len(points)):
+        for place in range(points.shape[1]):
+            distance, other = distances[point, place], np.uint64(points[point, place])
+            if distance >= reach[point]:
+                break
+            sources[count], targets[count] = point, other
+            weights[count] = max(distance, floors[point], floors[other])
+            count += (point < np.int64(other)) | (distance >= reach[other])  # mutual ones once
+    return Edges(sources[:count], targets[:count], weights[:count])
+
+
+@kernel
+def _minimum_forest(sources: Ints, targets: Ints, weights: Floats, count: int) -> Edges:
+    """Boruvka's algorithm. It uses up its input, dropping edges as they fall inside a part."""
+    forest = Edges(np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count))
+    parents = np.empty(count, np.int32)
+    lightest, best = np.empty(count), np.empty(count, np.int64)
+    for node in range(count):
+        parents[node] = node
+    taken, remaining = 0, len(sources)
+    while remaining:
+        for node in range(count):
+            parents[node] = parents[parents[node]]
+            lightest[node] = np.inf
+        kept = np.uint64(0)
+        for edge in range(np.uint64(remaining)):
+            source, target = sources[edge], targets[edge]
+            sources[kept], targets[kept], weights[kept] = source, target, weights[edge]
+            kept += np.uint64(parents[np.uint32(source)] != parents[np.uint32(target)])
+        remaining = np.int64(kept)
+        for edge in range(kept):
+            for end in (sources[edge], targets[edge]):
+                part = np.uint32(parents[np.uint32(end)])
+                if weights[edge] < lightest[part]:
+                    lightest[part], best[part] = weights[edge], edge
+        for node in range(count):
+            if lightest[node] < np.inf:
+                source, target = sources[best[node]], targets[best[node]]
+                left, right = find_root(parents, source), find_root(parents, target)
+                if left != right:
+                    parents[max(left, right)] = min(left, right)
+                    forest.sources[taken], forest.targets[taken] = source, target
+                    forest.weights[taken] = lightest[node]
+                    taken += 1
+    return Edges(forest.sources[:taken], forest.targets[:taken], forest.weights[:taken])

@@ -1,0 +1,8 @@
+"""The stated limits. docs/reference.md lists them for users."""
+
+MAX_FEATURES = 4096
+MAX_K = 1000
+MAX_NEIGHBOUR_PAIRS = 1_000_000_000
+MIN_GROUP_ROWS = 5
+# Squares of scaled values, summed over every feature, must stay finite.
+LARGEST_VALUE = 1e100

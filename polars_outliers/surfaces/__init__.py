@@ -1,0 +1,1 @@
+"""Where users call in: Polars functions, namespaces and SQL. No statistics live here."""

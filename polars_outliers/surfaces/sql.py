@@ -1,0 +1,102 @@
+"""Table functions for DuckDB.
+
+Python can register only scalar functions, which see 2,048 rows at a time. So each table function
+is a macro that packs the whole input into one list, and joins the results back by row number.
+"""
+
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from polars_outliers.detectors import ROW_DETECTORS
+from polars_outliers.detectors.base import RowDetector
+from polars_outliers.table.columns import result_schema
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+ROW_NUMBER = "__po_row"
+
+_SQL_TYPES = {
+    pl.Float64(): "DOUBLE",
+    pl.Boolean(): "BOOLEAN",
+    pl.String(): "VARCHAR",
+    pl.UInt32(): "UINTEGER",
+}
+# An option that is one name or a list of names, as a lowercase list.
+_NAMES = """list_transform(
+    CASE WHEN typeof({0}) LIKE '%[]' THEN TRY_CAST({0} AS VARCHAR[]) ELSE [{0}::VARCHAR] END,
+    lambda __po_name: lower(__po_name))"""
+_MACRO = """
+CREATE OR REPLACE TEMP MACRO outliers_{method}(source, {parameters}) AS TABLE
+WITH __po_source AS MATERIALIZED (
+    SELECT row_number() OVER () AS {row}, * FROM query_table(source)
+), __po_candidates AS (
+    SELECT COLUMNS(lambda __po_column: __po_column = '{row}' OR features IS NULL
+        OR list_contains({named}, lower(__po_column)))
+    FROM __po_source
+), __po_needed AS (
+    -- The default features are numeric, so no other column's values need to reach Python.
+    SELECT CASE WHEN list_contains({named}, lower(alias(COLUMNS(*))))
+        OR regexp_full_match(typeof(COLUMNS(*)), '[A-Z]*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*\\)')
+        THEN COLUMNS(*) END AS '\\0'
+    FROM __po_candidates
+), __po_packed AS (
+    SELECT list(struct_pack(*COLUMNS(*))) AS __po_rows FROM __po_needed
+), __po_names AS (
+    SELECT any_value([*COLUMNS(*)]) AS __po_names
+    FROM (SELECT alias(COLUMNS(*)) FROM (FROM __po_source LIMIT 1))
+), __po_scored AS (
+    SELECT unnest(__po_{method}(__po_rows, __po_names, {{{options}}})) AS __po_result
+    FROM __po_packed, __po_names
+)
+SELECT __po_source.* EXCLUDE ({row}),
+    -- Column names cannot be computed, but a struct's can: this is how the suffix gets in.
+    unnest(cast_to_type(row({results}), from_json('null', json_object({result_types}))))
+FROM __po_source JOIN __po_scored ON __po_source.{row} = __po_result.{row}
+ORDER BY __po_source.{row}
+"""
+
+
+def register(connection: "DuckDBPyConnection") -> None:
+    """Add `outliers_knmod` and the other table functions to a DuckDB connection.
+
+    Nothing is written to the database. Call it on every connection and cursor that needs them;
+    calling it twice is harmless.
+    """
+    from polars_outliers.surfaces.sql_arrow import arrow_function
+
+    listing = "SELECT function_name FROM duckdb_functions() WHERE function_name LIKE '__po%'"
+    present = {name for (name,) in connection.execute(listing).fetchall()}
+    for detector in ROW_DETECTORS:
+        columns = {name: _SQL_TYPES[dtype] for name, dtype in result_schema(detector).items()}
+        if (name := f"__po_{detector.name}") not in present:
+            members = ", ".join(f"{column} {kind}" for column, kind in columns.items())
+            connection.create_function(
+                name,
+                arrow_function(detector),
+                None,
+                f"STRUCT({ROW_NUMBER} BIGINT, {members})[]",
+                type="arrow",
+                null_handling="special",
+            )
+        connection.execute(_macro(detector, columns))
+
+
+def _macro(detector: type[RowDetector], columns: dict[str, str]) -> str:
+    defaults = {field.name: field.default for field in fields(detector)}
+    return _MACRO.format(
+        method=detector.name,
+        row=ROW_NUMBER,
+        parameters=", ".join(
+            f"{name} := {'NULL' if value is None else repr(value)}"
+            for name, value in defaults.items()
+        ),
+        named=f"list_concat({_NAMES.format('features')}, {_NAMES.format('group_by')})",
+        options=", ".join(f"'{name}': {name}" for name in defaults),
+        results=", ".join(f"__po_result.{name}" for name in columns),
+        result_types=", ".join(
+            f"concat('{name}', suffix), '{kind}'" for name, kind in columns.items()
+        ),
+    )

@@ -1,0 +1,1 @@
+"""What all row detectors share, from choosing columns to giving reasons."""

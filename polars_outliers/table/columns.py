@@ -1,0 +1,130 @@
+"""Which columns a call reads, and which it adds."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_outliers.detectors.base import Columns, RowDetector
+from polars_outliers.errors import ColumnError, LimitError, OptionError, suggest
+from polars_outliers.limits import MAX_FEATURES
+
+Schema = Mapping[str, pl.DataType]
+
+_VERDICT = {
+    "outlier_score": pl.Float64(),
+    "is_outlier": pl.Boolean(),
+    "outlier_reason": pl.String(),
+}
+_CLUSTER = {"outlier_cluster": pl.UInt32(), "outlier_cluster_size": pl.UInt32()}
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=Id$)")
+# What Polars, pandas and spreadsheets call a row number.
+_ROW_NUMBER = re.compile(r"index|idx|row_?(nr|num|number|id)|unnamed: 0|__index_level_\d+__|")
+
+
+class Selection(NamedTuple):
+    features: list[str]
+    keys: list[str]
+
+
+def result_schema(detector: type[RowDetector], suffix: str = "") -> dict[str, pl.DataType]:
+    columns = _VERDICT | (_CLUSTER if detector.finds_clusters else {})
+    return {name + suffix: dtype for name, dtype in columns.items()}
+
+
+def default_features(
+    frame: pl.DataFrame | pl.LazyFrame, *, group_by: Columns | None = None
+) -> list[str]:
+    """The columns that a detector uses when none are named.
+
+    These are the integer, float and decimal columns, except `group_by` columns, earlier outlier
+    results and identifiers such as `id`, `index`, `order_id` or `customerId`.
+    """
+    schema = frame.collect_schema()
+    return _default_features(schema, expand(schema, group_by, "group_by"))
+
+
+def select_columns(schema: Schema, detector: RowDetector) -> Selection:
+    keys = expand(schema, detector.group_by, "group_by")
+    if detector.features is None:
+        features = _default_features(schema, keys)
+    else:
+        features = [
+            name for name in expand(schema, detector.features, "features") if name not in keys
+        ]
+    if not features:
+        found = ", ".join(f"{name!r} ({dtype})" for name, dtype in list(schema.items())[:30])
+        raise ColumnError(
+            "There are no features to judge. Name at least one numeric column that is not in "
+            f"group_by; identifiers count only when named. Found: {found or 'no columns'}."
+        )
+    if len(features) > MAX_FEATURES:
+        raise LimitError(
+            f"{len(features):,} features are past the limit of {MAX_FEATURES:,}. Name fewer."
+        )
+    # Sorted, so that the order in which features are named cannot change a result.
+    return Selection(sorted(features), keys)
+
+
+def refuse_taken_names(taken: Iterable[str], wanted: Iterable[str]) -> None:
+    if clashes := sorted(set(taken) & set(wanted)):
+        raise ColumnError(
+            f"The table already has a column {clashes[0]!r}. "
+            "Drop it, or set suffix (such as '_2') to rename the new columns."
+        )
+
+
+def expand(schema: Schema, columns: Columns | None, option: str) -> list[str]:
+    """The names that `columns` stands for, each once."""
+    names: list[str] = []
+    for column in as_list(columns):
+        if isinstance(column, str):
+            names.append(column)
+        elif isinstance(column, pl.Expr) and column.meta.is_column_selection():
+            names.extend(_expand_selector(schema, column, option))
+        else:
+            raise OptionError(
+                f"{option} takes column names or selectors, but it has {column!r}. "
+                "Add a computed column to the table first."
+            )
+    for name in names:
+        if name not in schema:
+            advice = suggest(name, schema, "columns")
+            raise ColumnError(f"{option} names {name!r}, which the table does not have. {advice}")
+    return list(dict.fromkeys(names))
+
+
+def as_list(columns: Columns | None) -> list[str | pl.Expr]:
+    if columns is None:
+        return []
+    if isinstance(columns, str | pl.Expr) or not isinstance(columns, Iterable):
+        return [columns]
+    return list(columns)
+
+
+def _expand_selector(schema: Schema, selector: pl.Expr, option: str) -> Iterable[str]:
+    try:
+        return cs.expand_selector(schema, selector, strict=False)
+    except pl.exceptions.ColumnNotFoundError:
+        advice = suggest("", schema, "columns")
+        raise ColumnError(
+            f"{option} has {selector}, which names a column that the table does not have. {advice}"
+        ) from None
+
+
+def _default_features(schema: Schema, keys: list[str]) -> list[str]:
+    return [
+        name
+        for name, dtype in schema.items()
+        if dtype.is_numeric()
+        and name not in keys
+        and not name.startswith((*_VERDICT, *_CLUSTER))
+        and not _is_identifier(name)
+    ]
+
+
+def _is_identifier(name: str) -> bool:
+    words = [word.lower() for word in _WORD_BREAK.split(name) if word]
+    return "id" in words[:1] + words[-1:] or bool(_ROW_NUMBER.fullmatch(name.lower()))

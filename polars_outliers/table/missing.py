@@ -1,0 +1,84 @@
+"""Judge an incomplete row on the features that it has.
+
+Its gaps are filled from the rows that resemble it, which keeps it out of empty space. Where it
+is flagged all the same, it keeps only the part of its score that its own values account for.
+"""
+
+import numpy as np
+
+from polars_outliers.detectors.points import Points
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.search.distinct import Distinct, collapse
+from polars_outliers.search.index import Index
+
+# The middle of three donors' values, so that an outlier cannot hand on its own.
+_DONORS_PER_GAP = 3
+_DONOR_VALUES = 2**15
+_FEWEST_DONORS = 128
+
+
+def complete(cases: Distinct, seed: int) -> tuple[Points, Ints]:
+    """Distinct points with no gaps, and the point that stands for each case."""
+    if not np.isnan(cases.points).any():
+        return Points(cases.points, cases.groups, cases.copies), np.arange(len(cases.points))
+    filled = collapse(_fill(cases.points, cases.groups, seed), cases.groups)
+    copies = np.bincount(filled.point_of_row, cases.copies).astype(np.int64)
+    return Points(filled.points, filled.groups, copies), filled.point_of_row
+
+
+def _fill(values: Floats, groups: Groups, seed: int) -> Floats:
+    """Fill one feature at a time, fullest first, each given the features filled before it."""
+    gaps = np.isnan(values)
+    features = values.shape[1]
+    # An extra coordinate counts a donor's own gaps, so that complete donors are preferred.
+    filled = np.column_stack((values, np.zeros(len(values))))
+    # Evenly spaced along a random direction: a sample that neither row order nor units can change.
+    direction = np.random.default_rng(seed).normal(size=features)
+    line = groups.argsort((np.where(gaps, 0.0, values) * direction).sum(axis=1))
+    sample_size = max(_DONOR_VALUES // features, _FEWEST_DONORS)
+    for feature in np.argsort(gaps.sum(axis=0), kind="stable"):
+        needy = np.flatnonzero(gaps[:, feature])
+        if not len(needy):
+            continue
+        places = np.flatnonzero(~gaps[line, feature])
+        able = groups.subset(places)
+        places = places[able.positions % able.per_row(1 + able.sizes // sample_size) == 0]
+        filled[needy, feature] = 0.0  # stays where no row of the group has the feature
+        if len(places):
+            takers = filled[needy]
+            takers[:, feature] = np.nan
+            donors = _donor_index(filled[line[places]], groups.subset(places))
+            found = donors.query(takers, groups.subset(needy), _DONORS_PER_GAP).points
+            served = found[:, 0] >= 0
+            filled[needy[served], feature] = middle_values(donors.points[:, feature], found[served])
+    return np.ascontiguousarray(filled[:, :features])
+
+
+def _donor_index(donors: Floats, groups: Groups) -> Index:
+    gaps = np.isnan(donors)
+    donors[gaps] = 0.0
+    donors[:, -1] = np.sqrt(gaps.sum(axis=1))
+    return Index(donors, groups)
+
+
+def middle_values(values: Floats, found: Ints) -> Floats:
+    """The median of `values` over each row of neighbours. The nearest stands in for any -1."""
+    neighbours = np.where(found < 0, found[:, :1], found)
+    return np.sort(values[neighbours], axis=1)[:, found.shape[1] // 2]
+
+
+def own_scores(
+    cases: Floats, groups: Groups, point_of_case: Ints, points: Points, scores: Floats, skip: Bools
+) -> Floats:
+    """Move each incomplete case's score toward that of the nearest point not in `skip`.
+
+    It goes all the way if the two differ only in filled features.
+    """
+    index = points.index
+    own = index.query(cases, groups, 1, skip)
+    whole = index.query(points.values[point_of_case], groups, 1, skip)
+    apart = whole.distances[:, 0]
+    share = np.divide(own.distances[:, 0], apart, out=np.ones(len(cases)), where=apart > 0)
+    usual = scores[index.order[own.points[:, 0]]]
+    return (1 - share) * usual + share * scores[point_of_case]

@@ -1,0 +1,133 @@
+"""Put the features of each group on one scale."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_outliers.limits import LARGEST_VALUE
+from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.runtime.jit import kernel, step
+from polars_outliers.runtime.threads import run_ranges
+
+# Robustly scaled values snap to this grid, so that 0.1 + 0.2 is a copy of 0.3.
+_GRID = 2.0**-32
+_CAP_QUANTILE, _CAP_FACTOR = 0.75, 3.0
+_MODE_STEPS, _GAP_FACTOR, _MOST_SHRINKAGE = 32, 4.0, 50.0
+_VALUES_PER_TASK = 100_000
+
+
+class Scaled(NamedTuple):
+    values: Floats  # (row, feature); NaN where missing
+    centre: Floats  # (feature, group)
+    spread: Floats
+
+
+def scale_features(columns: Floats, groups: Groups, method: str) -> Scaled:
+    """Scale `columns`, which is (feature, row) and finite or NaN."""
+    shape = (len(columns), len(groups))
+    scaled = Scaled(np.empty(columns.shape[::-1]), np.zeros(shape), np.ones(shape))
+
+    def measure(start: int, stop: int) -> None:
+        for feature in range(start, stop):
+            ascending = groups.sort(columns[feature])
+            centre, spread = scaled.centre[feature], scaled.spread[feature]
+            _measure_groups(ascending, groups.offsets, method == "robust", centre, spread)
+
+    if method != "none":
+        run_ranges(measure, len(columns), 1 + _VALUES_PER_TASK // columns.shape[1])
+    grid = _GRID if method == "robust" else 0.0
+    rows_per_task = 1 + _VALUES_PER_TASK // len(columns)
+    run_ranges(_apply, columns.shape[1], rows_per_task, columns, groups.ids, scaled, grid)
+    return scaled
+
+
+@kernel
+def _apply(start: int, stop: int, columns: Floats, ids: Ints, scaled: Scaled, grid: float) -> None:
+    for row in range(start, stop):
+        for feature in range(len(columns)):
+            offset = columns[feature, row] - scaled.centre[feature, ids[row]]
+            value = offset / scaled.spread[feature, ids[row]]
+            if abs(value) > LARGEST_VALUE:
+                value = LARGEST_VALUE if value > 0 else -LARGEST_VALUE
+            elif grid:
+                value = np.rint(value / grid) * grid
+            # One bit pattern for zero and one for NaN, since copies are found by their bits.
+            scaled.values[row, feature] = value + 0.0 if value == value else np.nan
+
+
+@kernel
+def _measure_groups(
+    ascending: Floats, offsets: Ints, robust: bool, centres: Floats, spreads: Floats
+) -> None:
+    steps = np.empty(_MODE_STEPS)
+    for group in range(len(centres)):
+        begin, end = offsets[group], offsets[group + 1]
+        while end > begin and np.isnan(ascending[end - 1]):
+            end -= 1
+        if end == begin:
+            continue
+        values = ascending[begin:end]
+        centres[group] = median = values[(len(values) - 1) // 2]
+        if robust:
+            spread = _capped_deviation(
+                values, median, _CAP_FACTOR * _usual_deviation(values, median)
+            )
+            within_modes = _range_without_gaps(values, steps) / 2
+            if 0 < within_modes < spread:
+                spread = max(within_modes, spread / _MOST_SHRINKAGE)
+        else:
+            shift = 0.0
+            for value in values:
+                shift += (value - median) / len(values)
+            centres[group] += shift
+            spread = _capped_deviation(values, centres[group], values[-1] - values[0])
+        if 0 < spread < np.inf:
+            spreads[group] = spread
+
+
+@step
+def _usual_deviation(values: Floats, median: float) -> float:
+    """The upper quartile of the deviations, among values that deviate by more than rounding."""
+    rounding = abs(median) * 2.0**-50
+    deviating = 0
+    for value in values:
+        deviating += abs(value - median) > rounding
+    if deviating == 0:
+        return 0.0
+    low, high = 0, len(values) - 1
+    for _ in range(deviating - 1 - int(_CAP_QUANTILE * (deviating - 1))):
+        if median - values[low] > values[high] - median:
+            low += 1
+        else:
+            high -= 1
+    return max(median - values[low], values[high] - median)  # type: ignore[no-any-return]
+
+
+@step
+def _capped_deviation(values: Floats, centre: float, cap: float) -> float:
+    """The root mean square deviation, with none counted as more than `cap`."""
+    total = 0.0
+    for value in values:
+        share = min(abs(value - centre) / cap, 1.0)
+        total += share * share
+    return cap * np.sqrt(total / len(values))  # type: ignore[no-any-return]
+
+
+@step
+def _range_without_gaps(values: Floats, steps: Floats) -> float:
+    """The 5% to 95% range with the gaps between modes closed; 0 for a column of few values."""
+    previous = values[int(0.05 * len(values))]
+    for count in range(_MODE_STEPS):
+        value = values[int((0.05 + 0.9 * (count + 1) / _MODE_STEPS) * len(values))]
+        place = count
+        while place and steps[place - 1] > value - previous:
+            steps[place] = steps[place - 1]
+            place -= 1
+        steps[place], previous = value - previous, value
+    if steps[_MODE_STEPS // 2] == 0:
+        return 0.0
+    total, cap = 0.0, _GAP_FACTOR * steps[3 * _MODE_STEPS // 4 - 1]
+    for size in steps:
+        total += min(size, cap)
+    return total
