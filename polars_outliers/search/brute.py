@@ -63,8 +63,8 @@ def _compare_tiles(
             begin if same_tile else forest.leaf_rows[other_first], forest.leaf_rows[other_last]
         ):
             rough = rough_squares(forest, leaf, points, query)
-            own = simd.splat(rough_limit(kth_distance(nearest, query), slack, features))
-            lanes = simd.not_above(rough, simd.larger(own, simd.load(limits, 0)))
+            own = rough_limit(kth_distance(nearest, query), slack, features)
+            lanes = simd.not_above(rough, simd.load_at_least(limits, own))
             lanes &= first_lanes((query if begin <= query < end else end) - begin)
             while lanes:
                 point = begin + simd.first_lane(lanes)

@@ -33,10 +33,10 @@ def rough_squares(forest: Forest, leaf: int, queries: Floats, query: int) -> Lan
     features = queries.shape[1]
     total = simd.splat(0.0)
     for feature in range(features):
-        offset = queries[query, feature] - forest.origin[leaf, feature]
+        offset = queries[np.uint64(query), feature] - forest.origin[np.uint64(leaf), feature]
         if offset == offset:
-            block = simd.load(forest.blocks, (leaf * features + feature) * LANES)
-            total = simd.add_square(total, simd.minus(simd.splat(offset), block))
+            block = (leaf * features + feature) * LANES
+            total = simd.add_square_to_value(total, forest.blocks, block, offset)
     return total  # type: ignore[no-any-return]
 
 

@@ -1,10 +1,10 @@
 """Vector operations that numba does not derive from loops, written as LLVM IR.
 
-`Lanes` is 64 float32 values held in registers; LLVM splits it to fit any processor. A set of
+`Lanes` is 64 float32 values held in registers; LLVM fits it to any processor. A set of
 lanes is the bits of an int64. Array positions are flat, into C-contiguous memory.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -16,7 +16,10 @@ LANES = 64
 INSERT_WIDTH = 4
 
 _I32 = ir.IntType(32)
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+# Operations finish one piece before the next, so that the values in flight fit 16 registers.
+_PIECE_LANES = 16
+_PIECE = ir.VectorType(ir.FloatType(), _PIECE_LANES)
+_PIECES = ir.ArrayType(_PIECE, LANES // _PIECE_LANES)
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -24,7 +27,7 @@ class Lanes(types.Type):  # type: ignore[misc]
         super().__init__(name="Lanes")
 
 
-register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _PIECES))
 _LANES = Lanes()
 
 
@@ -66,37 +69,76 @@ def _address(builder: Any, memory: Any, position: Any, vector: Any) -> Any:
     return builder.bitcast(builder.gep(memory, [position]), vector.as_pointer())
 
 
-@_operation(_LANES, types.float32)
-def splat(builder: Any, value: Any) -> Any:
-    return _repeat(builder, value, LANES)
+def _pieces(builder: Any, lanes: Any) -> Any:
+    return cgutils.unpack_tuple(builder, lanes, _PIECES.count)
 
 
-@_operation(_LANES, None, types.int64)
-def load(builder: Any, memory: Any, position: Any) -> Any:
-    return builder.load(_address(builder, memory, position, _VECTOR), align=4)
+def _load_pieces(builder: Any, memory: Any, position: Any) -> Iterator[Any]:
+    first = _address(builder, memory, position, _PIECE)
+    for piece in range(_PIECES.count):
+        yield builder.load(builder.gep(first, [_I32(piece)]), align=4)
 
 
-@_operation(_LANES, _LANES, _LANES)
-def minus(builder: Any, left: Any, right: Any) -> Any:
-    return builder.fsub(left, right)
-
-
-@_operation(_LANES, _LANES, _LANES)
-def larger(builder: Any, left: Any, right: Any) -> Any:
-    """The larger of each pair; `right` where either is NaN."""
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    """`right` where either is NaN."""
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-@_operation(_LANES, _LANES, _LANES)
-def add_square(builder: Any, total: Any, value: Any) -> Any:
+def _add_squares(builder: Any, totals: Any, gaps: Iterator[Any]) -> Any:
     fused = ["contract"]
-    return builder.fadd(total, builder.fmul(value, value, flags=fused), flags=fused)
+    sums = [
+        builder.fadd(total, builder.fmul(gap, gap, flags=fused), flags=fused)
+        for total, gap in zip(_pieces(builder, totals), gaps, strict=True)
+    ]
+    return cgutils.pack_array(builder, sums)
+
+
+@_operation(_LANES, types.float32)
+def splat(builder: Any, value: Any) -> Any:
+    return cgutils.pack_array(builder, [_repeat(builder, value, _PIECE_LANES)] * _PIECES.count)
+
+
+@_operation(_LANES, None, types.float32)
+def load_at_least(builder: Any, memory: Any, least: Any) -> Any:
+    """The first 64 values of an array, each raised to `least`."""
+    least = _repeat(builder, least, _PIECE_LANES)
+    pieces = _load_pieces(builder, memory, _I32(0))
+    return cgutils.pack_array(builder, [_larger(builder, least, piece) for piece in pieces])
+
+
+@_operation(_LANES, _LANES, None, types.int64, types.float32)
+def add_square_to_value(builder: Any, totals: Any, memory: Any, position: Any, value: Any) -> Any:
+    """Add the square of each stored coordinate's gap to `value`."""
+    value = _repeat(builder, value, _PIECE_LANES)
+    pieces = _load_pieces(builder, memory, position)
+    return _add_squares(builder, totals, (builder.fsub(value, piece) for piece in pieces))
+
+
+@_operation(_LANES, _LANES, None, types.int64, types.float32, types.float32)
+def add_square_to_range(
+    builder: Any, totals: Any, memory: Any, position: Any, low: Any, high: Any
+) -> Any:
+    """Add the square of each stored coordinate's gap to `low..high`. NaN has no gap."""
+    low, high = (_repeat(builder, end, _PIECE_LANES) for end in (low, high))
+
+    def gap(piece: Any) -> Any:
+        outside = _larger(builder, builder.fsub(low, piece), builder.fsub(piece, high))
+        return _larger(builder, outside, _PIECE(None))
+
+    return _add_squares(builder, totals, map(gap, _load_pieces(builder, memory, position)))
 
 
 @_operation(types.int64, _LANES, _LANES)
 def not_above(builder: Any, values: Any, limits: Any) -> Any:
     """The set of lanes at or under their limit. NaN is in the set."""
-    return builder.bitcast(builder.fcmp_unordered("<=", values, limits), ir.IntType(LANES))
+    pairs = zip(_pieces(builder, values), _pieces(builder, limits), strict=True)
+    masks = [builder.fcmp_unordered("<=", value, limit) for value, limit in pairs]
+    while len(masks) > 1:
+        both = list(range(2 * masks[0].type.count))
+        masks = [
+            _shuffle(builder, masks[at], masks[at + 1], both) for at in range(0, len(masks), 2)
+        ]
+    return builder.bitcast(masks[0], ir.IntType(LANES))
 
 
 @_operation(types.int64, types.int64)
@@ -115,7 +157,7 @@ def insert_sorted(
 ) -> None:
     """Insert into the ascending (key, id) list at `start`, dropping its last, with no branch.
 
-    `length` is a multiple of INSERT_WIDTH.
+    `length` is a multiple of INSERT_WIDTH, and no key is NaN.
     """
     key, new_id = (_repeat(builder, value, INSERT_WIDTH) for value in (key, new_id))
     shift = list(range(INSERT_WIDTH - 1, 2 * INSERT_WIDTH - 1))
@@ -132,10 +174,16 @@ def insert_sorted(
         )
         moves = builder.or_(builder.fcmp_ordered(">", old_keys, key), tied)
         # A slot whose entry moves on takes the later of the new entry and the entry before it.
-        for address, carry, old, new in zip(
-            addresses, carried, (old_keys, old_ids), (key, new_id), strict=True
-        ):
-            later = builder.select(moves, old, new)
-            incoming = _shuffle(builder, builder.load(carry), later, shift)
-            builder.store(builder.select(moves, incoming, old), address, align=4)
+        later_keys = _larger(builder, old_keys, key)
+        later_ids = builder.select(moves, old_ids, new_id)
+        incoming = []
+        for carry, later in zip(carried, (later_keys, later_ids), strict=True):
+            incoming.append(_shuffle(builder, builder.load(carry), later, shift))
             builder.store(later, carry)
+        # A minimum, not a select on `moves`: that compiles to a masked store, slow on AMD.
+        kind = ir.FunctionType(key.type, [key.type] * 2)
+        name = f"llvm.minnum.v{INSERT_WIDTH}f64"
+        minimum = cgutils.get_or_insert_function(builder.module, kind, name)
+        new_keys = builder.call(minimum, [old_keys, incoming[0]], fastmath=["nnan", "nsz"])
+        builder.store(new_keys, addresses[0], align=4)
+        builder.store(builder.select(moves, incoming[1], old_ids), addresses[1], align=4)

@@ -19,7 +19,8 @@ from polars_outliers.search.leaves import (
 )
 from polars_outliers.search.simd import LANES, Lanes
 
-_BISECTIONS = 7
+_BISECTIONS = 5
+_SPARE = 10
 
 
 class Queries(NamedTuple):
@@ -42,6 +43,7 @@ class _Packet(NamedTuple):
     slack: Floats  # per lane: float32 error in a box test
     reach: Floats  # per lane: distance to the k-th best so far
     limits: Singles  # per lane: the rough square of reach plus slack
+    shortlists: Ints  # per lane: the points of the current leaf that may be near enough
 
 
 @kernel
@@ -56,6 +58,7 @@ def walk(
         np.empty(LANES),
         np.empty(LANES),
         np.empty(LANES, np.float32),
+        np.empty(LANES, np.int64),
     )
     stack = np.empty((4 * MAX_DEPTH, 4), np.int64)
     scans = 0
@@ -136,13 +139,12 @@ def _push_children(
 
 @step
 def _lanes_near_box(forest: Forest, node: int, packet: _Packet) -> int:
-    total = zero = simd.splat(0.0)
+    total = simd.splat(0.0)
     for feature in range(len(packet.origin)):
-        offsets = simd.load(packet.offsets, feature * LANES)
-        below = simd.minus(simd.splat(forest.low[node, feature] - packet.origin[feature]), offsets)
-        above = simd.minus(offsets, simd.splat(forest.high[node, feature] - packet.origin[feature]))
-        total = simd.add_square(total, simd.larger(simd.larger(below, above), zero))
-    return simd.not_above(total, simd.load(packet.limits, 0))  # type: ignore[no-any-return]
+        low = forest.low[node, feature] - packet.origin[feature]
+        high = forest.high[node, feature] - packet.origin[feature]
+        total = simd.add_square_to_range(total, packet.offsets, feature * LANES, low, high)
+    return simd.not_above(total, simd.load_at_least(packet.limits, 0.0))  # type: ignore[no-any-return]
 
 
 @step
@@ -157,39 +159,56 @@ def _scan_leaf(
     nearest: Nearest,
 ) -> None:
     features, first_point = forest.points.shape[1], forest.leaf_rows[leaf]
-    filled = first_lanes(forest.leaf_rows[leaf + 1] - first_point)
+    filled, slack = first_lanes(forest.leaf_rows[leaf + 1] - first_point), forest.slack[leaf]
+    # Shortlisting first, in a loop with no branch to mispredict, keeps the vector units busy.
+    hit = 0
     while lanes:
-        lane = simd.first_lane(lanes)
+        lane = np.uint64(simd.first_lane(lanes))
+        limit = simd.splat(rough_limit(packet.reach[lane], slack, features))
+        rough = rough_squares(forest, leaf, queries.points, np.uint64(begin) + lane)
+        packet.shortlists[lane] = filled & simd.not_above(rough, limit)
+        hit |= (lanes & -lanes) * (packet.shortlists[lane] != 0)
         lanes &= lanes - 1
-        query = begin + lane
-        rough = rough_squares(forest, leaf, queries.points, query)
-        limit = rough_limit(packet.reach[lane], forest.slack[leaf], features)
-        waiting = filled & simd.not_above(rough, simd.splat(limit))
-        while waiting:
-            batch = waiting
-            if limit == np.inf:
-                batch = _nearest_few(rough, waiting, nearest.k + 1, forest.slack[leaf])
-            waiting &= ~batch
-            while batch:
-                point = np.uint64(first_point + simd.first_lane(batch))
-                batch &= batch - 1
-                if rules.labels[point] != queries.labels[query]:
-                    squared = exact_square(forest.points, point, queries.points, query)
-                    offer(nearest, query, point, max(squared, rules.floors[point]))
-            reach = packet.reach[lane] = kth_distance(nearest, query)
-            packet.limits[lane] = rough_limit(reach, packet.slack[lane], features)
-            if waiting:
-                limit = rough_limit(reach, forest.slack[leaf], features)
-                waiting &= simd.not_above(rough, simd.splat(limit))
+    while hit:
+        lane = np.uint64(simd.first_lane(hit))
+        hit &= hit - 1
+        query, waiting = np.uint64(begin) + lane, packet.shortlists[lane]
+        if simd.lane_count(waiting) > nearest.k + _SPARE:
+            rough = rough_squares(forest, leaf, queries.points, query)
+            highest = min(packet.reach[lane], slack / OFFSET_ROUNDING)
+            best = _nearest_few(rough, waiting, nearest.k + 1, highest * highest)
+            _offer_all(forest, first_point, best, rules, queries, query, nearest)
+            limit = simd.splat(rough_limit(kth_distance(nearest, query), slack, features))
+            waiting &= ~best & simd.not_above(rough, limit)
+        _offer_all(forest, first_point, waiting, rules, queries, query, nearest)
+        packet.reach[lane] = kth_distance(nearest, query)
+        packet.limits[lane] = rough_limit(packet.reach[lane], packet.slack[lane], features)
 
 
 @step
-def _nearest_few(rough: Lanes, lanes: int, wanted: int, slack: float) -> int:
+def _offer_all(
+    forest: Forest,
+    first_point: int,
+    lanes: int,
+    rules: Rules,
+    queries: Queries,
+    query: int,
+    nearest: Nearest,
+) -> None:
+    while lanes:
+        point = np.uint64(first_point + simd.first_lane(lanes))
+        lanes &= lanes - 1
+        if rules.labels[point] != queries.labels[query]:
+            squared = exact_square(forest.points, point, queries.points, query)
+            offer(nearest, query, point, max(squared, rules.floors[point]))
+
+
+@step
+def _nearest_few(rough: Lanes, lanes: int, wanted: int, high: float) -> int:
     """At least `wanted` of the lanes, the nearest, to spare inserting points that will not stay."""
-    low, high = 0.0, (slack / OFFSET_ROUNDING) ** 2
-    chosen = lanes
+    low, chosen = 0.0, lanes
     for _ in range(_BISECTIONS):
-        middle = 0.7 * low + 0.3 * high
+        middle = 0.6 * low + 0.4 * high
         within = lanes & simd.not_above(rough, simd.splat(middle))
         enough = simd.lane_count(within) >= wanted
         chosen = within if enough else chosen

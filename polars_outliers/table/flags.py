@@ -47,7 +47,7 @@ def _forward_search(ascending: Floats, offsets: Ints) -> Floats:
             for place in range(trusted, len(scores)):
                 if scores[place] > far:
                     break
-                shared = scores[place] == scores[max(place + 1 - _SHARED_VOTES, 0)]
+                shared = scores[place] <= scores[max(place + 1 - _SHARED_VOTES, 0)] * _DIFFERENT
                 if scores[place] <= cut or shared:
                     admitted = place + 1
             cuts[group] = max(cut, scores[admitted - 1])
@@ -71,7 +71,10 @@ def _fences(scores: Floats, trusted: int) -> tuple[float, float]:
         variety += scores[place] > scores[place - 1] * _DIFFERENT
     least = median * 2.25 * (1 + (2 + 60 / len(scores)) / variety)
     steps = min(2.6 + 0.45 * np.log10(max(len(scores) / 200, 1.0)), 3.3)
-    lone = max(upper * (upper / median) ** steps, top * (top / upper), least)
+    # Where prices repeat, the lower scores spread far more than the tail does. Believe the tail.
+    most = top * max((top / upper) ** 2, 8.0)
+    lone = max(min(upper * (upper / median) ** steps, most), top * (top / upper), least)
     # Rows that share a score are one piece of evidence, and cost more if it is wrong.
-    shared = max(upper * (upper / median) ** (steps + 15 / variety), least * (1 + 8 / variety**2))
-    return lone, max(lone, shared)
+    caution = 1 + 8 / variety**2
+    shared = min(upper * (upper / median) ** (steps + 15 / variety), 2 * caution * most)
+    return lone, max(lone, shared, caution * least)

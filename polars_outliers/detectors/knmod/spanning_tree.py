@@ -1,11 +1,13 @@
 """The minimum spanning tree under `max(distance, floor of one end, floor of the other)`."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel, step
+from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.index import Index, Neighbours
 
 # Neighbours this close to the k-th distance are left out, so that rounding settles no tie.
@@ -13,6 +15,7 @@ TIE_TOLERANCE = 1e-4
 # An edge this much heavier than an end's whole neighbourhood may be a detour, such as a far
 # outlier that happens to see two adjacent clusters. Lighter links are searched for.
 _DETOUR = 2.0
+_POINTS_PER_TASK = 16_384
 
 
 class Edges(NamedTuple):
@@ -30,14 +33,32 @@ def spanning_tree(
     change which rows a cut leaves in a small subtree.
     """
     reach = near.distances[:, -1] * (1 - TIE_TOLERANCE)
-    tree = _minimum_forest(*_neighbour_edges(*near, reach, floors), len(floors))
+    count = len(floors)
+    tree = _span(run_ranges(_useful_edges, count, _POINTS_PER_TASK, near, reach, floors), count)
     direct = tree.weights <= _DETOUR * np.minimum(reach[tree.sources], reach[tree.targets])
-    parts = components(tree.sources[direct], tree.targets[direct], len(floors))
+    parts = components(tree.sources[direct], tree.targets[direct], count)
     if links := _links(index, parts, floors, copies, max_rows):
-        joined = (np.concatenate(column) for column in zip(tree, *links, strict=True))
-        tree = _minimum_forest(*joined, len(floors))
+        tree = _span([tree, *links], count)
     order = np.argsort(tree.weights)
     return Edges(tree.sources[order], tree.targets[order], tree.weights[order])
+
+
+def _span(pieces: Iterable[Edges], count: int) -> Edges:
+    return _minimum_forest(_concatenate(pieces), count)
+
+
+def _concatenate(pieces: Iterable[Edges]) -> Edges:
+    return Edges(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
+
+
+def _useful_edges(start: int, stop: int, near: Neighbours, reach: Floats, floors: Floats) -> Edges:
+    """The edges of points `start:stop`, less those that their own spanning forest rules out.
+
+    Adjacent points are near each other, so most edges end here, in cache and on every thread.
+    """
+    inner, leaving = _neighbour_edges(start, stop, *near, reach, floors)
+    sources, targets, weights = _minimum_forest(inner, stop - start)
+    return _concatenate([Edges(sources + start, targets + start, weights), leaving])
 
 
 def _links(index: Index, parts: Ints, floors: Floats, copies: Ints, max_rows: Ints) -> list[Edges]:
@@ -89,24 +110,36 @@ def components(sources: Ints, targets: Ints, count: int) -> Ints:
 
 
 @kernel
-def _neighbour_edges(distances: Floats, points: Ints, reach: Floats, floors: Floats) -> Edges:
-    size = distances.size + 1
+def _neighbour_edges(
+    start: int, stop: int, distances: Floats, points: Ints, reach: Floats, floors: Floats
+) -> tuple[Edges, Edges]:
+    """The edges within `start:stop`, numbered from its start, and those that leave it."""
+    size = (stop - start) * points.shape[1] + 1
     sources, targets, weights = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size)
-    count = 0
-    for point in range(len(points)):
+    front, back = 0, size - 1
+    for point in range(np.uint64(start), np.uint64(stop)):
         for place in range(points.shape[1]):
             distance, other = distances[point, place], np.uint64(points[point, place])
             if distance >= reach[point]:
                 break
-            sources[count], targets[count] = point, other
-            weights[count] = max(distance, floors[point], floors[other])
-            count += (point < np.int64(other)) | (distance >= reach[other])  # mutual ones once
-    return Edges(sources[:count], targets[:count], weights[:count])
+            inner = (other >= np.uint64(start)) & (other < np.uint64(stop))
+            slot, shift = np.uint64(front if inner else back), start * inner
+            sources[slot], targets[slot] = np.int64(point) - shift, np.int64(other) - shift
+            weights[slot] = max(distance, floors[point], floors[other])
+            keep = (point < other) | (distance >= reach[other])  # a mutual edge counts once
+            front += keep & inner
+            back -= keep & ~inner
+    back += 1
+    return (
+        Edges(sources[:front], targets[:front], weights[:front]),
+        Edges(sources[back:], targets[back:], weights[back:]),
+    )
 
 
 @kernel
-def _minimum_forest(sources: Ints, targets: Ints, weights: Floats, count: int) -> Edges:
+def _minimum_forest(edges: Edges, count: int) -> Edges:
     """Boruvka's algorithm. It uses up its input, dropping edges as they fall inside a part."""
+    sources, targets, weights = edges
     forest = Edges(np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count))
     parents = np.empty(count, np.int32)
     lightest, best = np.empty(count), np.empty(count, np.int64)
