@@ -11,7 +11,7 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges, run_tasks, thread_count
 from polars_outliers.search.brute import compare_all_pairs
-from polars_outliers.search.kdtree import build_forest
+from polars_outliers.search.kdtree import MIXED, build_forest, sole_labels
 from polars_outliers.search.leaves import Nearest
 from polars_outliers.search.simd import INSERT_WIDTH, LANES
 from polars_outliers.search.walk import Queries, Rules, walk
@@ -44,7 +44,8 @@ class Index:
         self.groups = groups
         self.points = self._forest.points
         self.order = self._forest.order
-        self._plain = Rules(np.arange(len(points)), np.zeros(len(points)))
+        mixed = np.full(len(self._forest.low), MIXED)
+        self._plain = Rules(np.arange(len(points)), mixed, np.zeros(len(points)))
 
     def in_input_order(self, per_point: NDArray[Any]) -> NDArray[Any]:
         return _undo(self.order, per_point)
@@ -71,7 +72,7 @@ class Index:
         """
         rules = self._plain
         if skip is not None:
-            rules = Rules(np.where(skip, _NEW_POINT, rules.labels), rules.floors)
+            rules = self._rules(np.where(skip, _NEW_POINT, rules.labels), rules.floors)
         points = np.ascontiguousarray(points, np.float64)
         # A tree over the queries packs near ones, and ones that lack the same features, together.
         packed = build_forest(np.where(np.isnan(points), -1e9, points), groups)
@@ -92,13 +93,16 @@ class Index:
         """
         groups = self.groups.subset(rows)
         starts = np.flatnonzero(groups.positions % LANES == 0)
-        rules = Rules(labels.astype(np.int64), floors * floors)
+        rules = self._rules(labels.astype(np.int64), floors * floors)
         queries = Queries(
             self.points[rows], rules.labels[rows], np.append(starts, len(rows)), groups.ids[starts]
         )
         nearest = _allocate(len(rows), 1)
         self._walk(0, len(starts), rules, queries, nearest)
         return Neighbours(nearest.squared[:, 0], nearest.points[:, 0])
+
+    def _rules(self, labels: Ints, floors: Floats) -> Rules:
+        return Rules(labels, sole_labels(self._forest, labels), floors)
 
     def _walk(
         self, first: int, last: int, rules: Rules, queries: Queries, nearest: Nearest

@@ -15,6 +15,7 @@ from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.simd import LANES
 
 MAX_DEPTH = 40
+MIXED = -2
 _VARIANCE_SAMPLE = 128
 _LEAVES_PER_TASK = 256
 # Rounding two float32 offsets moves a distance by at most this share of their length.
@@ -53,19 +54,36 @@ def build_forest(points: Floats, groups: Groups) -> Forest:
         slack=np.empty(leaf_count),
     )
     keys = np.empty(len(points))
-    levels = []
-    first, last = leaves.starts, leaves.offsets[1:]
-    while (divisible := last - first > 1).any():
-        first, last = first[divisible], last[divisible]
-        levels.append((first, last))
+    levels = _levels(leaves.offsets)
+    for first, last in levels:
         nodes_per_task = -(-_LEAVES_PER_TASK * len(first) // int((last - first).sum()))
         run_ranges(_split_nodes, len(first), nodes_per_task, first, last, points, keys, forest)
-        middle = (first + last) // 2
-        first, last = np.column_stack((first, middle)), np.column_stack((middle, last))
     run_ranges(_fill_leaves, leaf_count, _LEAVES_PER_TASK, points, forest)
     for first, last in reversed(levels):
         _merge_boxes(first, last, forest.low, forest.high)
     return forest
+
+
+def sole_labels(forest: Forest, labels: Ints) -> Ints:
+    """Per node, the label that all its points have, or MIXED."""
+    low, high = np.zeros((2, len(forest.low), 1))
+    low[1::2, 0] = np.minimum.reduceat(labels, forest.leaf_rows[:-1])
+    high[1::2, 0] = np.maximum.reduceat(labels, forest.leaf_rows[:-1])
+    for first, last in reversed(_levels(forest.group_leaves)):
+        _merge_boxes(first, last, low, high)
+    return np.where(low == high, low, MIXED)[:, 0].astype(np.int64)
+
+
+def _levels(group_leaves: Ints) -> list[tuple[Ints, Ints]]:
+    """The leaf ranges of the nodes that split, from the roots down."""
+    levels = []
+    first, last = group_leaves[:-1], group_leaves[1:]
+    while (divisible := last - first > 1).any():
+        first, last = first[divisible], last[divisible]
+        levels.append((first, last))
+        middle = (first + last) // 2
+        first, last = np.column_stack((first, middle)), np.column_stack((middle, last))
+    return levels
 
 
 def _aligned_blocks(leaf_count: int, features: int) -> Singles:

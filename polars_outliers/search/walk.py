@@ -7,7 +7,7 @@ import numpy as np
 from polars_outliers.runtime.arrays import Floats, Ints, Singles
 from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.search import simd
-from polars_outliers.search.kdtree import MAX_DEPTH, OFFSET_ROUNDING, Forest, node_id
+from polars_outliers.search.kdtree import MAX_DEPTH, MIXED, OFFSET_ROUNDING, Forest, node_id
 from polars_outliers.search.leaves import (
     Nearest,
     exact_square,
@@ -31,10 +31,9 @@ class Queries(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """Per indexed point."""
-
-    labels: Ints
-    floors: Floats  # the least squared distance at which the point counts
+    labels: Ints  # per indexed point
+    node_labels: Ints  # per node: the label of all its points, or MIXED
+    floors: Floats  # per indexed point: the least squared distance at which it counts
 
 
 class _Packet(NamedTuple):
@@ -71,7 +70,12 @@ def walk(
         while depth:
             depth -= 1
             first, last = stack[depth, 0], stack[depth, 1]
-            lanes = stack[depth, 2] & _lanes_near_box(forest, node_id(first, last), packet)
+            node = node_id(first, last)
+            lanes = stack[depth, 2] & _lanes_near_box(forest, node, packet)
+            if rules.node_labels[node] != MIXED:
+                for lane in range(end - begin):
+                    barred = queries.labels[begin + lane] == rules.node_labels[node]
+                    lanes &= ~(barred << lane)
             if lanes and last - first == 1:
                 scans += simd.lane_count(lanes)
                 _scan_leaf(forest, first, rules, queries, begin, lanes, packet, nearest)

@@ -45,8 +45,8 @@ WITH __po_source AS MATERIALIZED (
 ), __po_packed AS (
     SELECT list(struct_pack(*COLUMNS(*))) AS __po_rows FROM __po_needed
 ), __po_names AS (
-    SELECT any_value([*COLUMNS(*)]) AS __po_names
-    FROM (SELECT alias(COLUMNS(*)) FROM (FROM __po_source LIMIT 1))
+    SELECT [UNPACK(alias(COLUMNS(*)))] AS __po_names
+    FROM (SELECT count(COLUMNS(*)) AS '\\0' FROM (FROM __po_source LIMIT 0))
 ), __po_scored AS (
     SELECT unnest(__po_{method}(__po_rows, __po_names, {{{options}}})) AS __po_result
     FROM __po_packed, __po_names

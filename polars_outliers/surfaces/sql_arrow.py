@@ -21,9 +21,8 @@ _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", 
 def arrow_function(method: type[RowDetector]) -> Callable[..., pa.Array]:
     def score(*arguments: Any) -> pa.Array:
         rows, names, options = (argument[0] for argument in arguments)
-        if not rows.is_valid:
-            return pa.nulls(1)
-        results = _judge(method, rows.values, names.as_py(), options.as_py())
+        table = rows.values if rows.is_valid else pa.nulls(0, rows.type.value_type)
+        results = _judge(method, table, names.as_py(), options.as_py())
         packed = results.to_struct().rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
         return pa.LargeListArray.from_arrays([0, len(packed)], packed)
 

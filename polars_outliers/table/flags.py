@@ -8,12 +8,12 @@ from polars_outliers.runtime.jit import kernel, step
 
 _TRUSTED_SHARE = 2 / 3
 _DIFFERENT = 1.0001
-_SHARED_VOTES = 4
+_FEW_VOTES, _FEW_SHARE = 3, 0.002
 
 
 def automatic_cuts(scores: Floats, points: Points) -> Floats:
     ascending, ballots = sorted_votes(scores, points.copies, points.groups)
-    return _forward_search(ascending, ballots.offsets)
+    return _forward_search(ascending, ballots.offsets, points.group_rows)
 
 
 def cuts_for_share(scores: Floats, points: Points, share: float) -> Floats:
@@ -31,7 +31,7 @@ def cuts_for_share(scores: Floats, points: Points, share: float) -> Floats:
 
 
 @kernel
-def _forward_search(ascending: Floats, offsets: Ints) -> Floats:
+def _forward_search(ascending: Floats, offsets: Ints, rows: Ints) -> Floats:
     """Trust the lowest scores, then admit all within their fence until no more come in.
 
     Outliers never get a say in the fence, even when they are nearly a third of the data.
@@ -43,20 +43,21 @@ def _forward_search(ascending: Floats, offsets: Ints) -> Floats:
         trusted, admitted = 0, min(len(scores), int(_TRUSTED_SHARE * len(scores)) + 1)
         while admitted > trusted:
             trusted = admitted
-            cut, far = _fences(scores, trusted)
-            for place in range(trusted, len(scores)):
-                if scores[place] > far:
+            cut, far = _fences(scores, trusted, rows[group])
+            while admitted < len(scores):
+                left = len(scores) - admitted
+                many = left > max(_FEW_VOTES, _FEW_SHARE * len(scores))
+                wide = far * (1 + 1.5 * left / len(scores))
+                if scores[admitted] > (max(cut, wide) if many else cut):
                     break
-                shared = scores[place] <= scores[max(place + 1 - _SHARED_VOTES, 0)] * _DIFFERENT
-                if scores[place] <= cut or shared:
-                    admitted = place + 1
+                admitted += 1
             cuts[group] = max(cut, scores[admitted - 1])
     return cuts
 
 
 @step
-def _fences(scores: Floats, trusted: int) -> tuple[float, float]:
-    """The fence for a lone score, and the farther one for a score that several rows share.
+def _fences(scores: Floats, trusted: int, rows: int) -> tuple[float, float]:
+    """The fence for a few scores, and the farther one that it takes to flag many.
 
     Each extends the upper tail of the trusted scores, which is about straight in logarithms.
     The constants hold clean data under 0.3% flagged; benchmarks/flag_rates.py measures that.
@@ -69,12 +70,12 @@ def _fences(scores: Floats, trusted: int) -> tuple[float, float]:
     variety = 1
     for place in range(int(0.75 * last) + 1, trusted):
         variety += scores[place] > scores[place - 1] * _DIFFERENT
-    least = median * 2.25 * (1 + (2 + 60 / len(scores)) / variety)
+    least = median * 2.25 * (1 + (2 + 60 / rows) / variety)
     steps = min(2.6 + 0.45 * np.log10(max(len(scores) / 200, 1.0)), 3.3)
     # Where prices repeat, the lower scores spread far more than the tail does. Believe the tail.
     most = top * max((top / upper) ** 2, 8.0)
-    lone = max(min(upper * (upper / median) ** steps, most), top * (top / upper), least)
-    # Rows that share a score are one piece of evidence, and cost more if it is wrong.
-    caution = 1 + 8 / variety**2
-    shared = min(upper * (upper / median) ** (steps + 15 / variety), 2 * caution * most)
-    return lone, max(lone, shared, caution * least)
+    tail = top * (top / upper) ** (steps - 1.6)
+    near = max(min(upper * (upper / median) ** steps, most), tail, least)
+    caution = 1.4 + 8 / variety**2
+    far = min(upper * (upper / median) ** (steps + 12 / variety), caution * most)
+    return near, max(far, caution * least)

@@ -16,6 +16,7 @@ from polars_outliers.search.index import Index
 _DONORS_PER_GAP = 3
 _DONOR_VALUES = 2**15
 _FEWEST_DONORS = 128
+_NUDGE = 1e-4
 
 
 def complete(cases: Distinct, seed: int) -> tuple[Points, Ints]:
@@ -36,6 +37,8 @@ def _fill(values: Floats, groups: Groups, seed: int) -> Floats:
     # Evenly spaced along a random direction: a sample that neither row order nor units can change.
     direction = np.random.default_rng(seed).normal(size=features)
     line = groups.argsort((np.where(gaps, 0.0, values) * direction).sum(axis=1))
+    # Prices make donors equally near. A nudge settles that, so that rounding does not.
+    nudge = np.append(_NUDGE * direction, 0.0)
     sample_size = max(_DONOR_VALUES // features, _FEWEST_DONORS)
     for feature in np.argsort(gaps.sum(axis=0), kind="stable"):
         needy = np.flatnonzero(gaps[:, feature])
@@ -46,7 +49,7 @@ def _fill(values: Floats, groups: Groups, seed: int) -> Floats:
         places = places[able.positions % able.per_row(1 + able.sizes // sample_size) == 0]
         filled[needy, feature] = 0.0  # stays where no row of the group has the feature
         if len(places):
-            takers = filled[needy]
+            takers = filled[needy] + nudge
             takers[:, feature] = np.nan
             donors = _donor_index(filled[line[places]], groups.subset(places))
             found = donors.query(takers, groups.subset(needy), _DONORS_PER_GAP).points
@@ -58,7 +61,9 @@ def _fill(values: Floats, groups: Groups, seed: int) -> Floats:
 def _donor_index(donors: Floats, groups: Groups) -> Index:
     gaps = np.isnan(donors)
     donors[gaps] = 0.0
-    donors[:, -1] = np.sqrt(gaps.sum(axis=1))
+    donors[:, -1] = np.sqrt(
+        gaps.sum(axis=1) + _NUDGE**2 * groups.positions / groups.per_row(groups.sizes)
+    )
     return Index(donors, groups)
 
 

@@ -32,7 +32,7 @@ def unlike_neighbours(
 ) -> list[str]:
     """Name the features in which each row is furthest from `usual`. Both matrices are scaled."""
     gaps = np.nan_to_num(np.abs(own - usual), nan=-1.0)
-    ranked = np.argsort(-gaps.astype(np.float32), axis=1, kind="stable")[:, :_MOST_DRIVERS]
+    ranked = np.argsort(-gaps, axis=1, kind="stable")[:, :_MOST_DRIVERS]
     sizes = np.take_along_axis(gaps, ranked, axis=1)
     drives = sizes > _DRIVER_SHARE * sizes[:, :1]
     drives[:, 0] = True

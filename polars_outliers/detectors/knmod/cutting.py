@@ -29,7 +29,8 @@ def cut_tree(tree: Edges, copies: Ints, max_rows: Ints, terms: Floats) -> Cut:
     rows, waiting = np.empty(count, np.int64), np.empty(count, np.int32)
     for point in range(count):
         parents[point] = rings[point] = point
-        rows[point], cut.separation[point] = copies[point], 0.0
+        rows[point] = copies[point]
+        cut.separation[point] = 0.0 if copies[point] > max_rows[point] else np.inf
         for term in range(terms.shape[1]):
             cut.crowd_sums[point, term] = terms[point, term]
     served = queued = 0

@@ -32,7 +32,7 @@ def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores
 
     near = index.neighbours(min(k, int(groups.sizes.max())))
     radius = neighbourhood_radius(near, copies, groups.per_row(rows) - copies, cluster_rows, k)
-    tree = spanning_tree(index, near, FLOOR_SHARE * radius, copies, island_rows)
+    tree = spanning_tree(index, near, FLOOR_SHARE * radius, copies, cluster_rows)
     del near
 
     weight = votes(copies)
@@ -62,7 +62,8 @@ def neighbourhood_radius(
     wanted = np.clip(other_rows // 2, 1, k)
     run_ranges(_mean_distances, len(copies), _POINTS_PER_TASK, *near, copies, wanted, radius)
     # A value that nearly every row holds is tight, however far away its few exceptions are.
-    radius *= np.minimum(1.0, other_rows / cluster_rows)
+    few = np.flatnonzero((other_rows < cluster_rows) & (other_rows > 0))
+    radius[few] *= (other_rows[few] / cluster_rows[few]) ** (1 + 2 / other_rows[few])
     return np.maximum(radius, _SMALLEST_RADIUS)
 
 

@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.search import index as index_module
+from polars_outliers.search.distinct import collapse
+from polars_outliers.search.index import Index
+
+KINDS = {
+    "gaussian": lambda r, n, d: r.normal(size=(n, d)),
+    "ties and copies": lambda r, n, d: r.integers(0, 4, (n, d)).astype(float),
+    "heavy tails": lambda r, n, d: r.standard_cauchy((n, d)) ** 3,
+    "far from the origin": lambda r, n, d: 1e8 + r.integers(0, 30, (n, d)),
+    "two scales": lambda r, n, d: r.normal(size=(n, d)) * 1e-4 + 1e9 * (r.random((n, 1)) < 0.3),
+    "beyond float32": lambda r, n, d: (
+        r.normal(size=(n, d)) * 10.0 ** r.choice([-60, 0, 60], (n, 1))
+    ),
+    "sorted": lambda r, n, d: np.sort(r.normal(size=(n, d)), axis=0),
+}
+
+
+def distance_matrix(queries, query_groups, index):
+    gaps = np.nan_to_num(queries[:, None] - index.points[None], nan=0.0)
+    distances = np.sqrt((gaps**2).sum(axis=2))
+    distances[query_groups.ids[:, None] != index.groups.ids[None]] = np.inf
+    return distances
+
+
+def assert_nearest(found, distances, k):
+    padded = np.pad(distances, ((0, 0), (0, k)), constant_values=np.inf)
+    np.testing.assert_allclose(found.distances, np.sort(padded, axis=1)[:, :k], rtol=1e-13)
+    np.testing.assert_allclose(
+        found.distances, np.take_along_axis(padded, found.points, axis=1), rtol=1e-13
+    )
+    assert all(len(set(row[row >= 0])) == (row >= 0).sum() for row in found.points)
+
+
+def random_index(kind, seed):
+    random = np.random.default_rng(seed)
+    groups = Groups.of_sizes(random.permutation([0, 1, 7, 64, 65, random.integers(100, 700)]))
+    points = KINDS[kind](random, groups.offsets[-1], random.choice([1, 2, 3, 9, 33]))
+    index = Index(points, groups)
+    np.testing.assert_array_equal(index.points, points[index.order])
+    return random, index
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", KINDS)
+def test_all_points_search_equals_brute_force(kind, seed):
+    random, index = random_index(kind, seed)
+    k = int(random.choice([1, 5, 20, 70]))
+    distances = distance_matrix(index.points, index.groups, index)
+    np.fill_diagonal(distances, np.inf)
+    assert_nearest(index.neighbours(k), distances, k)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", KINDS)
+def test_new_points_with_gaps_and_skips_equal_brute_force(kind, seed):
+    random, index = random_index(kind, seed)
+    groups = Groups.of_sizes(random.integers(0, 90, len(index.groups)))
+    queries = KINDS[kind](random, groups.offsets[-1], index.points.shape[1])
+    queries[random.random(queries.shape) < 0.2] = np.nan
+    skip = random.random(len(index.points)) < 0.3
+    skip[100:300] = True
+    distances = distance_matrix(queries, groups, index)
+    assert_nearest(index.query(queries, groups, 6), distances, 6)
+    distances[:, skip] = np.inf
+    assert_nearest(index.query(queries, groups, 6, skip), distances, 6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_nearest_outside_equals_brute_force(kind):
+    random, index = random_index(kind, 0)
+    count = len(index.points)
+    labels, floors = np.arange(count) // 150, random.random(count)
+    rows = np.flatnonzero(random.random(count) < 0.5)
+    distances = np.maximum(distance_matrix(index.points, index.groups, index), floors)
+    distances[labels[:, None] == labels[None]] = np.inf
+    found = index.nearest_outside(rows, labels, floors)
+    np.testing.assert_allclose(found.distances, distances[rows].min(axis=1), rtol=1e-13)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_blocked_brute_force_equals_the_tree(kind, monkeypatch):
+    points = KINDS[kind](np.random.default_rng(0), 1500, 14)
+    index = Index(points, Groups.of_sizes([100, 700, 50, 650]))
+    by_tree = index.neighbours(20)
+    monkeypatch.setattr(Index, "_groups_that_defeat_the_tree", lambda *_: [1, 3])
+    by_brute_force = index.neighbours(20)
+    np.testing.assert_array_equal(by_tree.points, by_brute_force.points)
+    np.testing.assert_allclose(by_tree.distances, by_brute_force.distances, rtol=1e-13)
+
+
+def test_brute_force_is_chosen_by_the_data_not_by_its_width(monkeypatch):
+    chosen = []
+    monkeypatch.setattr(
+        index_module, "compare_all_pairs", lambda _, group, __: chosen.append(group)
+    )
+    random = np.random.default_rng(0)
+    flat = random.normal(size=(5000, 2)) @ random.normal(size=(2, 40))
+    points = np.vstack([flat, random.normal(size=(5000, 40))])
+    Index(points, Groups.of_sizes([5000, 5000])).neighbours(20)
+    assert chosen == [1]
+
+
+def test_ties_go_to_the_earlier_point():
+    index = Index(np.indices((20, 20)).reshape(2, -1).T, Groups.of_sizes([400]))
+    distances = distance_matrix(index.points, index.groups, index)
+    np.fill_diagonal(distances, np.inf)
+    expected = np.argsort(distances, axis=1, kind="stable")[:, :10]
+    np.testing.assert_array_equal(index.neighbours(10).points, expected)
+
+
+def test_close_points_far_from_the_origin_keep_their_distance():
+    index = Index(np.array([[100000001, 1e8], [1e8, 100000001]]), Groups.of_sizes([2]))
+    assert index.neighbours(1).distances.tolist() == [[np.sqrt(2)], [np.sqrt(2)]]
+
+
+def test_collapse_finds_copies_within_groups_whatever_the_row_order():
+    random = np.random.default_rng(0)
+    rows, groups = random.integers(0, 5, (900, 3)).astype(float), Groups.of_sizes([400, 0, 500])
+    distinct = collapse(rows, groups)
+    np.testing.assert_array_equal(distinct.points[distinct.point_of_row], rows)
+    np.testing.assert_array_equal(distinct.groups.ids[distinct.point_of_row], groups.ids)
+    assert len(distinct.points) == len(np.unique(np.column_stack((groups.ids, rows)), axis=0))
+    shuffled = collapse(rows[groups.argsort(random.random(900))], groups)
+    np.testing.assert_array_equal(shuffled.points, distinct.points)
+    np.testing.assert_array_equal(shuffled.copies, distinct.copies)
