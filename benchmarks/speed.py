@@ -16,6 +16,7 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.search.index import Index
 
 K = 20
+MOST_TREE_FEATURES = 20  # beyond this the peers' trees take minutes, which would flatter the mean
 
 
 def suite():
@@ -35,6 +36,8 @@ def compare(values):
     knmod = seconds(lambda: po.knmod(frame, k=K))
     lof = seconds(lambda: LocalOutlierFactor(K, n_jobs=-1).fit(standard))
     search = seconds(lambda: Index(standard, whole).neighbours(K))
+    if values.shape[1] > MOST_TREE_FEATURES:
+        return knmod, lof / knmod, search, None
     trees = min(
         seconds(lambda: KDTree(standard).query(standard, K + 1)),
         seconds(lambda: cKDTree(standard).query(standard, K + 1, workers=-1)),
@@ -48,8 +51,9 @@ def main():
     for name, values in suite():
         knmod, over_lof, search, over_trees = compare(values)
         ratios.append((over_lof, over_trees))
-        row(name, f"{knmod:.2f} s", f"{over_lof:.1f}x", f"{search:.2f} s", f"{over_trees:.1f}x")
-    over_lof, over_trees = map(geometric_mean, zip(*ratios, strict=True))
+        trees = f"{over_trees:.1f}x" if over_trees else ""
+        row(name, f"{knmod:.2f} s", f"{over_lof:.1f}x", f"{search:.2f} s", trees)
+    over_lof, over_trees = (geometric_mean(filter(None, r)) for r in zip(*ratios, strict=True))
     row("Geometric mean", "", f"**{over_lof:.1f}x**", "", f"**{over_trees:.1f}x**")
 
     header("A new process", "Time", "Peak memory")

@@ -72,9 +72,10 @@ def test_a_later_filter_or_limit_does_not_run_first(con, tx):
 
 def test_types_that_polars_lacks_pass_through(con, tx):
     con.execute(
-        """CREATE TABLE odd AS SELECT amount::HUGEINT AS amount, uuid() AS u, INTERVAL 1 MONTH AS i,
-        MAP {1: INTERVAL 1 DAY} AS m, union_value(a := 1) AS un, 'a'::ENUM('a') AS e, '01'::BIT AS b,
-        1::VARIANT AS v, '10:00:00+02'::TIMETZ AS t, 1::BIGNUM AS n, [1.5]::DECIMAL(4, 1)[] AS l FROM tx"""
+        """CREATE TABLE odd AS SELECT amount::HUGEINT AS amount, uuid() AS u,
+        INTERVAL 1 MONTH AS i, MAP {1: INTERVAL 1 DAY} AS m, union_value(a := 1) AS un,
+        'a'::ENUM('a') AS e, '01'::BIT AS b, 1::VARIANT AS v, '10:00:00+02'::TIMETZ AS t,
+        1::BIGNUM AS n, [1.5]::DECIMAL(4, 1)[] AS l FROM tx"""
     )
     result = con.sql("FROM outliers_knmod('odd', group_by := 'e')")
     assert result.types[:11] == con.sql("FROM odd").types
@@ -84,7 +85,7 @@ def test_types_that_polars_lacks_pass_through(con, tx):
 def test_a_zoned_time_is_shown_in_the_connections_zone(con):
     con.execute(
         """SET TimeZone = 'Asia/Tokyo'; CREATE TABLE t AS
-        SELECT to_timestamp(CASE WHEN range = 0 THEN 0 ELSE 1.7e9 + range END) AS ts FROM range(99)"""
+        SELECT to_timestamp(if(range = 0, 0, 1.7e9 + range)) AS ts FROM range(99)"""
     )
     reasons = con.sql("SELECT outlier_reason FROM outliers_knmod('t', 'ts') WHERE is_outlier")
     assert reasons.fetchall()[0][0].startswith("ts 1970-01-01 09:00:00, ")

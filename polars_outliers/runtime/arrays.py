@@ -9,3 +9,5 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
+# Kernels index with unsigned integers where it matters: numba then skips its negative-index fix-up.
+Position = int | np.uint64

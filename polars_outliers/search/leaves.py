@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.arrays import Floats, Ints, Position
 from polars_outliers.runtime.jit import step
 from polars_outliers.search import simd
 from polars_outliers.search.kdtree import Forest
@@ -28,7 +28,7 @@ def first_lanes(count: int) -> int:
 
 
 @step
-def rough_squares(forest: Forest, leaf: int, queries: Floats, query: int) -> Lanes:
+def rough_squares(forest: Forest, leaf: int, queries: Floats, query: Position) -> Lanes:
     """Squared float32 distances to a leaf's points, over the features that the query has."""
     features = queries.shape[1]
     total = simd.splat(0.0)
@@ -37,7 +37,7 @@ def rough_squares(forest: Forest, leaf: int, queries: Floats, query: int) -> Lan
         if offset == offset:
             block = (leaf * features + feature) * LANES
             total = simd.add_square_to_value(total, forest.blocks, block, offset)
-    return total  # type: ignore[no-any-return]
+    return total
 
 
 @step
@@ -48,7 +48,7 @@ def rough_limit(distance: float, slack: float, features: int) -> float:
 
 
 @step
-def exact_square(points: Floats, point: int, queries: Floats, query: int) -> float:
+def exact_square(points: Floats, point: Position, queries: Floats, query: Position) -> float:
     total = 0.0
     for feature in range(points.shape[1]):
         gap = queries[np.uint64(query), feature] - points[np.uint64(point), feature]
@@ -57,11 +57,11 @@ def exact_square(points: Floats, point: int, queries: Floats, query: int) -> flo
 
 
 @step
-def offer(nearest: Nearest, query: int, point: int, squared: float) -> None:
+def offer(nearest: Nearest, query: Position, point: Position, squared: float) -> None:
     width = nearest.squared.shape[1]
     simd.insert_sorted(nearest.squared, nearest.points, query * width, width, squared, point)
 
 
 @step
-def kth_distance(nearest: Nearest, query: int) -> float:
-    return np.sqrt(nearest.squared[query, nearest.k - 1])  # type: ignore[no-any-return]
+def kth_distance(nearest: Nearest, query: Position) -> float:
+    return np.sqrt(nearest.squared[query, nearest.k - 1])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.runtime.arrays import Floats, Ints, Singles
+from polars_outliers.runtime.arrays import Floats, Ints, Position, Singles
 from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.search import simd
 from polars_outliers.search.kdtree import MAX_DEPTH, MIXED, OFFSET_ROUNDING, Forest, node_id
@@ -148,7 +148,7 @@ def _lanes_near_box(forest: Forest, node: int, packet: _Packet) -> int:
         low = forest.low[node, feature] - packet.origin[feature]
         high = forest.high[node, feature] - packet.origin[feature]
         total = simd.add_square_to_range(total, packet.offsets, feature * LANES, low, high)
-    return simd.not_above(total, simd.load_at_least(packet.limits, 0.0))  # type: ignore[no-any-return]
+    return simd.not_above(total, simd.load_at_least(packet.limits, 0.0))
 
 
 @step
@@ -196,7 +196,7 @@ def _offer_all(
     lanes: int,
     rules: Rules,
     queries: Queries,
-    query: int,
+    query: Position,
     nearest: Nearest,
 ) -> None:
     while lanes:

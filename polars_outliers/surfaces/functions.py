@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, cast
 
-from polars_outliers.detectors import Knmod
 from polars_outliers.detectors.base import RowDetector
+from polars_outliers.detectors.knmod import Knmod
 from polars_outliers.surfaces.frames import Frame, on_frame
 
 Options = ParamSpec("Options")

@@ -73,7 +73,7 @@ def register(connection: "DuckDBPyConnection") -> None:
         columns = {name: _SQL_TYPES[dtype] for name, dtype in result_schema(detector).items()}
         if (name := f"__po_{detector.name}") not in present:
             members = ", ".join(f"{column} {kind}" for column, kind in columns.items())
-            connection.create_function(
+            connection.create_function(  # type: ignore[call-overload]
                 name,
                 arrow_function(detector),
                 None,

@@ -101,7 +101,7 @@ def _usual_deviation(values: Floats, median: float) -> float:
             low += 1
         else:
             high -= 1
-    return max(median - values[low], values[high] - median)  # type: ignore[no-any-return]
+    return max(median - values[low], values[high] - median)
 
 
 @step
@@ -111,7 +111,7 @@ def _capped_deviation(values: Floats, centre: float, cap: float) -> float:
     for value in values:
         share = min(abs(value - centre) / cap, 1.0)
         total += share * share
-    return cap * np.sqrt(total / len(values))  # type: ignore[no-any-return]
+    return cap * np.sqrt(total / len(values))
 
 
 @step

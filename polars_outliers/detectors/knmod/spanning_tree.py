@@ -155,7 +155,7 @@ def _minimum_forest(edges: Edges, count: int) -> Edges:
             source, target = sources[edge], targets[edge]
             sources[kept], targets[kept], weights[kept] = source, target, weights[edge]
             kept += np.uint64(parents[np.uint32(source)] != parents[np.uint32(target)])
-        remaining = np.int64(kept)
+        remaining = int(np.int64(kept))
         for edge in range(kept):
             for end in (sources[edge], targets[edge]):
                 part = np.uint32(parents[np.uint32(end)])
