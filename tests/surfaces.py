@@ -43,7 +43,7 @@ def literal(value):
 def query(function, frame, *positional, **options):
     connection = _connection()
     connection.register("input_table", frame.to_arrow())
-    named = [f"{name} := {literal(value)}" for name, value in options.items()]
+    named = [f'"{name}" := {literal(value)}' for name, value in options.items()]
     arguments = ", ".join(["'input_table'", *map(literal, positional), *named])
     return connection.sql(f"FROM outliers_{function}({arguments})").pl()
 

@@ -14,6 +14,7 @@ def run_python(code, **environment):
         cwd=ROOT,
         capture_output=True,
         text=True,
+        timeout=200,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
@@ -34,6 +35,16 @@ for frame in (po.make_transactions(60_000), wide):
     result = frame.outliers.knmod(contamination=0.01)
     print(hashlib.sha256(result.write_csv().encode()).hexdigest())"""
     assert run_python(code, POLARS_MAX_THREADS="1") == run_python(code, POLARS_MAX_THREADS="5")
+
+
+def test_collective_streams_inside_a_query_on_one_thread():
+    code = """
+import polars as pl, polars_outliers as po
+rows, daily = po.make_transactions().lazy(), dict(group_by="merchant", time="ts", every="1d")
+windows = rows.outliers.collective("amount", **daily)
+print(pl.concat([windows, windows]).collect().height)
+print(rows.select(pl.col("amount").outliers.collective(**daily)).collect().height)"""
+    assert run_python(code, POLARS_MAX_THREADS="1").split() == ["448", "20000"]
 
 
 def test_two_expressions_at_once_under_numbas_workqueue_layer():

@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import polars_outliers as po
 from benchmarks.accuracy import mean_accuracy, ours
 from tests.surfaces import literal
 
@@ -31,6 +32,14 @@ def test_whole_files_agree_in_polars_and_sql(con, real_data, file, features, gro
     in_sql = con.sql(f"SELECT COLUMNS('outlier') FROM outliers_knmod({arguments})").pl()
     assert_frame_equal(in_sql, result.select(in_sql.columns), check_exact=True)
     assert 0 < result["is_outlier"].mean() < 0.01
+
+
+def test_the_february_blizzard_is_on_top(real_data):
+    flights = pl.scan_parquet(real_data / "nycflights13.parquet")
+    days = po.collective(flights, "cancelled", group_by="origin", time="ts", every="1d").collect()
+    top = days.top_k(6, by="outlier_score")
+    assert set(top["window_start"].dt.to_string("%m-%d")) == {"02-08", "02-09"}
+    assert top["is_outlier"].all()
 
 
 def test_accuracy_on_adbench(real_data):

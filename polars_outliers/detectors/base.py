@@ -17,52 +17,40 @@ Columns = str | pl.Expr | Sequence[str | pl.Expr]
 Scale = Literal["robust", "standard", "none"]
 
 
-@dataclass(frozen=True)
-class RowDetector(ABC):
+@dataclass(frozen=True, kw_only=True)
+class Detector:
     """Args:
-    features: Names or selectors. By default, the columns of `default_features`.
     group_by: Key columns. Each group is judged on its own.
-    scale: How features are put on one scale: "robust", "standard" or "none".
-    threshold: Flag scores above this, instead of taking the cut from the data.
-    contamination: Flag this share of each group, instead of taking the cut from the data.
+    threshold: Flag scores above this, instead of using the default cut.
+    contamination: Flag this share, instead of using the default cut.
     suffix: Appended to the names of the result columns.
-    seed: Seeds the sample of rows from which missing values are filled.
     """
 
     name: ClassVar[str]
-    finds_clusters: ClassVar[bool] = False
+    subject: ClassVar[str]  # the option that holds the judged columns; an expression fills it in
+    column_options: ClassVar[tuple[str, ...]]  # every option that names columns
 
-    features: Columns | None = None
-    _: KW_ONLY
     group_by: Columns | None = None
-    scale: Scale = "robust"
     threshold: float | None = None
     contamination: float | None = None
     suffix: str = ""
-    seed: int = 0
-
-    @abstractmethod
-    def score(self, points: "Points") -> "Scores":
-        """Finite scores of 0 or more, higher for stranger points. Import kernels in here."""
 
     @classmethod
-    def from_options(cls, *features: Any, **options: Any) -> Self:
+    def from_options(cls, *columns: Any, **options: Any) -> Self:
         """The constructor, with this package's errors for a call that does not fit."""
         known = [field.name for field in fields(cls)]
         if unknown := [name for name in options if name not in known]:
             advice = suggest(unknown[0], known, "options")
             raise OptionError(f"{cls.name} has no option {unknown[0]!r}. {advice}")
-        if len(features) + ("features" in options) > 1:
+        if len(columns) + (cls.subject in options) > 1:
             raise OptionError(
-                f"{cls.name} takes its features as one list and other options by name, "
+                f"{cls.name} takes its {cls.subject} as one list and other options by name, "
                 f"as in {cls.name}(['amount', 'items'], group_by='merchant')."
             )
-        return cls(*features, **options)
+        return cls(*columns, **options)
 
     def __post_init__(self) -> None:
-        require("scale", self.scale, self.scale in get_args(Scale), f"one of {get_args(Scale)}")
         require("suffix", self.suffix, isinstance(self.suffix, str), "text")
-        require_count("seed", self.seed, least=0)
         threshold, share = self.threshold, self.contamination
         if threshold is not None and share is not None:
             raise OptionError("threshold and contamination both set the cut. Give only one.")
@@ -71,6 +59,37 @@ class RowDetector(ABC):
         if share is not None:
             in_range = _is_number(share) and 0 < share <= 0.5
             require("contamination", share, in_range, "a share above 0 and at most 0.5")
+
+
+@dataclass(frozen=True)
+class RowDetector(Detector, ABC):
+    """Args:
+    features: Names or selectors. By default, the columns of `default_features`.
+    scale: How features are put on one scale: "robust", "standard" or "none".
+    seed: Seeds every sample, such as the rows from which missing values are filled.
+    """
+
+    subject = "features"
+    column_options: ClassVar[tuple[str, ...]] = ("features", "group_by")
+    finds_clusters: ClassVar[bool] = False
+
+    features: Columns | None = None
+    _: KW_ONLY
+    scale: Scale = "robust"
+    seed: int = 0
+
+    @abstractmethod
+    def score(self, points: "Points") -> "Scores":
+        """Finite scores of 0 or more, higher for stranger points. Import kernels in here."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("scale", self.scale, Scale)
+        require_count("seed", self.seed, least=0)
+
+
+def require_choice(option: str, value: object, choices: Any) -> None:
+    require(option, value, value in get_args(choices), f"one of {get_args(choices)}")
 
 
 def require(option: str, value: object, holds: bool, expected: str) -> None:

@@ -33,13 +33,19 @@ def collapse(rows: Floats, groups: Groups) -> Distinct:
 
 
 @step
+def mix(state: np.uint64) -> np.uint64:
+    """Spread every bit over the whole word."""
+    for multiplier in (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)):
+        state = (state ^ state >> np.uint64(31)) * multiplier
+    return state ^ state >> np.uint64(31)
+
+
+@step
 def _hash(bits: NDArray[np.uint64], row: int) -> np.uint64:
     state = np.uint64(0)
     for feature in range(bits.shape[1]):
-        state ^= bits[row, feature]
-        for multiplier in (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)):
-            state = (state ^ state >> np.uint64(31)) * multiplier
-    return state ^ state >> np.uint64(31)
+        state = mix(state ^ bits[row, feature])
+    return state
 
 
 @step

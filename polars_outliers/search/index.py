@@ -10,6 +10,7 @@ from polars_outliers.limits import MAX_NEIGHBOUR_PAIRS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges, run_tasks, thread_count
+from polars_outliers.search.best_bin import best_bin_first, node_means
 from polars_outliers.search.brute import compare_all_pairs
 from polars_outliers.search.kdtree import MIXED, build_forest, sole_labels
 from polars_outliers.search.leaves import Nearest
@@ -50,11 +51,13 @@ class Index:
     def in_input_order(self, per_point: NDArray[Any]) -> NDArray[Any]:
         return _undo(self.order, per_point)
 
-    def neighbours(self, k: int) -> Neighbours:
-        """The `k` nearest other points of every point."""
+    def neighbours(self, k: int, max_backtracks: int | None = None) -> Neighbours:
+        """The `k` nearest other points of every point; approximate if backtracks are limited."""
         forest, leaves = self._forest, Groups(self._forest.group_leaves)
         queries = Queries(self.points, self._plain.labels, forest.leaf_rows, leaves.ids)
         nearest = _allocate(len(self.points), k)
+        if max_backtracks is not None:
+            return self._best_bin_first(self._plain, queries, nearest, max_backtracks)
         done = 0
         for group in self._groups_that_defeat_the_tree(leaves, queries, nearest):
             self._walk(done, leaves.offsets[group], self._plain, queries, nearest)
@@ -91,15 +94,38 @@ class Index:
 
         No point counts as nearer than its floor.
         """
+        rules = self._rules(labels.astype(np.int64), floors * floors)
+        queries = self._own_points(rows, rules.labels[rows])
+        nearest = _allocate(len(rows), 1)
+        self._walk(0, len(queries.packet_group), rules, queries, nearest)
+        return Neighbours(nearest.squared[:, 0], nearest.points[:, 0])
+
+    def neighbours_among(
+        self, allowed: Bools, rows: Ints, k: int, max_backtracks: int | None = None
+    ) -> Neighbours:
+        """For ascending `rows`, the `k` nearest other points that are `allowed`."""
+        rules = self._rules(np.where(allowed, self._plain.labels, _NEW_POINT), self._plain.floors)
+        queries = self._own_points(rows, np.full(len(rows), _NEW_POINT))
+        nearest = _allocate(len(rows), k + 1)
+        if max_backtracks is None:
+            self._walk(0, len(queries.packet_group), rules, queries, nearest)
+        else:
+            self._best_bin_first(rules, queries, nearest, max_backtracks)
+        found = _finish(nearest)
+        past_itself = np.logical_or.accumulate(found.points == rows[:, None], axis=1)[:, :k]
+        return Neighbours(*(np.where(past_itself, part[:, 1:], part[:, :k]) for part in found))
+
+    def _own_points(self, rows: Ints, labels: Ints) -> Queries:
         groups = self.groups.subset(rows)
         starts = np.flatnonzero(groups.positions % LANES == 0)
-        rules = self._rules(labels.astype(np.int64), floors * floors)
-        queries = Queries(
-            self.points[rows], rules.labels[rows], np.append(starts, len(rows)), groups.ids[starts]
-        )
-        nearest = _allocate(len(rows), 1)
-        self._walk(0, len(starts), rules, queries, nearest)
-        return Neighbours(nearest.squared[:, 0], nearest.points[:, 0])
+        return Queries(self.points[rows], labels, np.append(starts, len(rows)), groups.ids[starts])
+
+    def _best_bin_first(
+        self, rules: Rules, queries: Queries, nearest: Nearest, max_backtracks: int
+    ) -> Neighbours:
+        shared = (self._forest, node_means(self._forest), rules, queries, nearest, max_backtracks)
+        run_ranges(best_bin_first, len(queries.packet_group), _PACKETS_PER_TASK[0], *shared)
+        return _finish(nearest)
 
     def _rules(self, labels: Ints, floors: Floats) -> Rules:
         return Rules(labels, sole_labels(self._forest, labels), floors)

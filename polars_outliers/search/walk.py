@@ -181,16 +181,16 @@ def _scan_leaf(
             rough = rough_squares(forest, leaf, queries.points, query)
             highest = min(packet.reach[lane], slack / OFFSET_ROUNDING)
             best = _nearest_few(rough, waiting, nearest.k + 1, highest * highest)
-            _offer_all(forest, first_point, best, rules, queries, query, nearest)
+            offer_all(forest, first_point, best, rules, queries, query, nearest)
             limit = simd.splat(rough_limit(kth_distance(nearest, query), slack, features))
             waiting &= ~best & simd.not_above(rough, limit)
-        _offer_all(forest, first_point, waiting, rules, queries, query, nearest)
+        offer_all(forest, first_point, waiting, rules, queries, query, nearest)
         packet.reach[lane] = kth_distance(nearest, query)
         packet.limits[lane] = rough_limit(packet.reach[lane], packet.slack[lane], features)
 
 
 @step
-def _offer_all(
+def offer_all(
     forest: Forest,
     first_point: int,
     lanes: int,

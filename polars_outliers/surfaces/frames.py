@@ -3,40 +3,71 @@
 The table layer is imported on first use, since numba and pandera are slow to load.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
-from polars_outliers.detectors.base import RowDetector
+from polars_outliers.detectors.base import Detector, RowDetector
+from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import OptionError
-from polars_outliers.table.columns import as_list, refuse_taken_names, result_schema
+from polars_outliers.table.columns import (
+    Schema,
+    as_list,
+    by_name,
+    refuse_taken_names,
+    result_schema,
+    window_schema,
+)
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
-def on_frame(frame: Frame, detector: RowDetector) -> Frame:
+class Scorer(NamedTuple):
+    """A call whose columns have been checked."""
+
+    added: Schema
+    run: Callable[[pl.DataFrame], pl.DataFrame]  # returns the added columns, row for row
+
+
+def prepare(schema: Schema, detector: Detector) -> Scorer:
+    if isinstance(detector, Collective):
+        from polars_outliers.windows.plan import make_plan
+        from polars_outliers.windows.results import for_rows
+
+        window_plan = make_plan(schema, detector)
+        return Scorer(window_plan.added, lambda table: for_rows(table, window_plan))
+
+    from polars_outliers.table.rows import judge, plan
+
+    assert isinstance(detector, RowDetector)
+    selection = plan(schema, detector)
+    added = result_schema(type(detector), detector.suffix)
+    return Scorer(added, lambda table: judge(table, detector, selection))
+
+
+def on_frame(frame: Frame, detector: Detector) -> Frame:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         raise OptionError(
             f"{detector.name} takes a Polars DataFrame or LazyFrame, but got "
             f"{type(frame).__module__}.{type(frame).__name__}. Convert it with pl.DataFrame(...)."
         )
-    from polars_outliers.table.rows import judge, plan
-
+    if isinstance(detector, Collective) and detector.output == "windows":
+        return _by_window(frame, detector)
     schema = frame.collect_schema()
-    selection = plan(schema, detector)
-    added = result_schema(type(detector), detector.suffix)
-    refuse_taken_names(schema, added)
+    scorer = prepare(schema, detector)
+    refuse_taken_names(schema, scorer.added)
 
     def append_results(table: pl.DataFrame) -> pl.DataFrame:
-        return table.hstack(judge(table, detector, selection))
+        return table.hstack(scorer.run(table))
 
     if isinstance(frame, pl.DataFrame):
         return append_results(frame)
     # A filter or slice that ran first would change what the remaining rows are compared with.
     return frame.map_batches(
         append_results,
-        schema={**schema, **added},
+        schema={**schema, **scorer.added},
         predicate_pushdown=False,
         projection_pushdown=False,
         slice_pushdown=False,
@@ -44,29 +75,49 @@ def on_frame(frame: Frame, detector: RowDetector) -> Frame:
     )
 
 
-def on_expression(features: pl.Expr, detector: RowDetector) -> pl.Expr:
-    if detector.features is not None:
+def _by_window(frame: Frame, detector: Collective) -> Frame:
+    from polars_outliers.windows.plan import make_plan
+    from polars_outliers.windows.results import for_windows
+
+    schema = frame.collect_schema()
+    plan = make_plan(schema, detector)
+    refuse_taken_names(plan.keys, plan.added)
+    if isinstance(frame, pl.DataFrame):
+        return for_windows(frame, plan)
+    keys = {name: schema[name] for name in plan.keys}
+    return pl.defer(lambda: for_windows(frame, plan), schema=keys | plan.added)
+
+
+def on_expression(columns: pl.Expr, detector: Detector) -> pl.Expr:
+    if getattr(detector, detector.subject) is not None:
         raise OptionError(
-            "An expression is its own features: "
-            f"write pl.col('amount', 'items').outliers.{detector.name}()."
+            f"An expression is its own {detector.subject}: "
+            f"write pl.col('amount', 'items').outliers.{detector.name}(...)."
         )
     # Inside a struct, the columns are scored together instead of one at a time.
-    parts = {"features": pl.struct(features)}
-    if keys := as_list(detector.group_by):
-        parts["keys"] = pl.struct(keys)
+    parts = {detector.subject: pl.struct(columns)}
+    for option in detector.column_options:
+        if named := as_list(getattr(detector, option)):
+            parts[option] = pl.struct(by_name(c) if isinstance(c, str) else c for c in named)
 
     def judge_struct(packed: pl.Series) -> pl.Series:
-        from polars_outliers.table.rows import judge, plan
+        frames = {option: packed.struct.field(option).struct.unnest() for option in parts}
+        table = pl.DataFrame({column.name: column for part in frames.values() for column in part})
+        names = {option: part.columns for option, part in frames.items() if option != "time"}
+        return prepare(table.schema, replace(detector, **names)).run(table).to_struct()  # type: ignore[arg-type]
 
-        columns = {part: packed.struct.field(part).struct.unnest() for part in parts}
-        table = pl.DataFrame({column.name: column for part in columns.values() for column in part})
-        named = replace(
-            detector,
-            features=columns["features"].columns,
-            group_by=columns["keys"].columns if keys else None,
-        )
-        return judge(table, named, plan(table.schema, named)).to_struct()
+    packed: pl.Expr = pl.struct(**parts)  # type: ignore[call-overload]
+    result = packed.map_batches(judge_struct, return_dtype=_struct_type(detector))
+    return result.alias("outliers" + detector.suffix)
 
-    result = pl.Struct(result_schema(type(detector), detector.suffix))
-    packed = pl.struct(**parts)  # type: ignore[call-overload]
-    return packed.map_batches(judge_struct, return_dtype=result).alias("outliers" + detector.suffix)
+
+def _struct_type(detector: Detector) -> pl.Struct | pl.DataTypeExpr:
+    if isinstance(detector, RowDetector):
+        return pl.Struct(result_schema(type(detector), detector.suffix))
+    assert isinstance(detector, Collective)
+    fields: dict[str, pl.DataType | pl.DataTypeExpr] = dict(window_schema(None, detector.suffix))
+    if detector.time is None:
+        return pl.struct_with_fields(fields)
+    time = by_name(detector.time)
+    start = time.dt.convert_time_zone(detector.time_zone) if detector.time_zone else time
+    return pl.struct_with_fields({"window_start" + detector.suffix: pl.dtype_of(start), **fields})

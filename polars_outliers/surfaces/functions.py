@@ -5,30 +5,34 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, cast
 
-from polars_outliers.detectors.base import RowDetector
+from polars_outliers.detectors.base import Detector
+from polars_outliers.detectors.collective import Collective
 from polars_outliers.detectors.knmod import Knmod
 from polars_outliers.surfaces.frames import Frame, on_frame
 
 Options = ParamSpec("Options")
 
 
-class RowFunction(Protocol[Options]):
+class FrameFunction(Protocol[Options]):
     def __call__(self, frame: Frame, /, *args: Options.args, **kwargs: Options.kwargs) -> Frame: ...
 
 
-def describe(function: Callable[..., Any], detector: type[RowDetector], receiver: str) -> None:
+def describe(function: Callable[..., Any], detector: type[Detector], receiver: str) -> None:
     """Give a function the name, signature and help of a detector."""
     first = inspect.Parameter(receiver, inspect.Parameter.POSITIONAL_ONLY)
     options = inspect.signature(detector).parameters.values()
     function.__signature__ = inspect.Signature([first, *options])  # type: ignore[attr-defined]
     function.__name__ = function.__qualname__ = detector.name
-    summary, _, own = (inspect.getdoc(detector) or "").partition("Args:")
-    shared = (inspect.getdoc(RowDetector) or "").partition("Args:")[2]
-    function.__doc__ = f"{summary}Args:{textwrap.indent(shared + own, '    ')}"
+    parts = [
+        inspect.cleandoc(vars(kind).get("__doc__") or "").partition("Args:")
+        for kind in detector.__mro__
+    ]
+    options_help = "".join(part[2] for part in parts)
+    function.__doc__ = f"{parts[0][0]}Args:{textwrap.indent(options_help, '    ')}"
 
 
-def _row_function(constructor: Callable[Options, RowDetector]) -> RowFunction[Options]:
-    detector = cast(type[RowDetector], constructor)
+def _function(constructor: Callable[Options, Detector]) -> FrameFunction[Options]:
+    detector = cast(type[Detector], constructor)
 
     def function(frame: Frame, /, *args: Any, **kwargs: Any) -> Frame:
         return on_frame(frame, detector.from_options(*args, **kwargs))
@@ -37,4 +41,5 @@ def _row_function(constructor: Callable[Options, RowDetector]) -> RowFunction[Op
     return function
 
 
-knmod = _row_function(Knmod)
+knmod = _function(Knmod)
+collective = _function(Collective)

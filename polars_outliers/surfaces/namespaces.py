@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from polars_outliers.detectors import ROW_DETECTORS
-from polars_outliers.detectors.base import RowDetector
+from polars_outliers.detectors import DETECTORS
+from polars_outliers.detectors.base import Detector
 from polars_outliers.surfaces.frames import on_expression, on_frame
 from polars_outliers.surfaces.functions import describe
 
@@ -20,12 +20,12 @@ class Outliers:
     def __init__(self, subject: Any) -> None:
         self._subject = subject
 
-    def _apply(self, detector: RowDetector) -> Any:
+    def _apply(self, detector: Detector) -> Any:
         apply = on_expression if isinstance(self._subject, pl.Expr) else on_frame
         return apply(self._subject, detector)
 
 
-def _method(detector: type[RowDetector]) -> Callable[..., Any]:
+def _method(detector: type[Detector]) -> Callable[..., Any]:
     def method(self: Outliers, /, *args: Any, **kwargs: Any) -> Any:
         return self._apply(detector.from_options(*args, **kwargs))
 
@@ -33,5 +33,5 @@ def _method(detector: type[RowDetector]) -> Callable[..., Any]:
     return method
 
 
-for _detector in ROW_DETECTORS:
+for _detector in DETECTORS:
     setattr(Outliers, _detector.name, _method(_detector))

@@ -7,18 +7,21 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 import pyarrow as pa
 
-from polars_outliers.detectors.base import RowDetector
+from polars_outliers.detectors.base import Detector
+from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import ColumnError
-from polars_outliers.surfaces.sql import ROW_NUMBER
-from polars_outliers.table.columns import refuse_taken_names, result_schema
+from polars_outliers.surfaces.frames import Scorer, on_frame, prepare
+from polars_outliers.surfaces.sql import PLACE, ROW_NUMBER
+from polars_outliers.table.columns import expand, refuse_taken_names, window_schema
 
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 
 
 @cache  # also keeps the function alive: DuckDB does not, once the cursor that added it closes
-def arrow_function(method: type[RowDetector]) -> Callable[..., pa.Array]:
+def arrow_function(method: type[Detector]) -> Callable[..., pa.Array]:
     def score(*arguments: Any) -> pa.Array:
         rows, names, options = (argument[0] for argument in arguments)
         table = rows.values if rows.is_valid else pa.nulls(0, rows.type.value_type)
@@ -30,30 +33,62 @@ def arrow_function(method: type[RowDetector]) -> Callable[..., pa.Array]:
 
 
 def _judge(
-    method: type[RowDetector], rows: pa.StructArray, names: list[str], options: dict[str, Any]
+    method: type[Detector], rows: pa.StructArray, names: list[str], options: dict[str, Any]
 ) -> pl.DataFrame:
-    from polars_outliers.table.rows import judge, plan
-
     # SQL names ignore case. The first name is the macro's own row number.
     spelling = {name.lower(): name for name in names[1:]}
     if any(name.startswith(ROW_NUMBER) for name in spelling):
         raise ColumnError(f"Column names that start with {ROW_NUMBER!r} are reserved. Rename it.")
+
+    def respell(name: Any) -> Any:
+        return (
+            list(map(respell, name))
+            if isinstance(name, list)
+            else spelling.get(str(name).lower(), name)
+        )
+
     for option, value in options.items():
         if isinstance(value, Decimal):
             options[option] = float(value)
-        elif option in ("features", "group_by") and value is not None:
-            given = value if isinstance(value, list) else [value]
-            options[option] = [spelling.get(str(name).lower(), name) for name in given]
+        elif option in method.column_options and value is not None:
+            options[option] = respell(value)
     detector = method.from_options(**options)
-    refuse_taken_names(spelling, result_schema(method, detector.suffix.lower()))
 
     arrays = dict(zip(rows.type.names, rows.flatten(), strict=True))
-    row_numbers = _to_series(arrays.pop(ROW_NUMBER))
     table = pl.DataFrame({name: _to_series(array) for name, array in arrays.items()})
-    schema = dict.fromkeys(names[1:], pl.Null()) | table.schema
-    results = judge(table, detector, plan(schema, detector))
-    results.columns = list(result_schema(method))
-    return results.insert_column(0, row_numbers.alias(ROW_NUMBER))
+    schema = dict.fromkeys(names[1:], pl.Null()) | table.drop(ROW_NUMBER).schema
+    scorer = prepare(schema, detector)
+    kept = names[1:]
+    if isinstance(detector, Collective) and detector.output == "windows":
+        kept = expand(schema, detector.group_by, "group_by")
+    refuse_taken_names(map(str.lower, kept), map(str.lower, scorer.added))
+    if isinstance(detector, Collective):
+        return _collective(table, detector, kept, scorer)
+    return table.select(ROW_NUMBER).hstack(_unsuffixed(scorer.run(table), detector))
+
+
+def _collective(
+    table: pl.DataFrame, detector: Collective, keys: list[str], scorer: Scorer
+) -> pl.DataFrame:
+    if detector.output == "rows":
+        results, rows = scorer.run(table), table.select(ROW_NUMBER, pl.col(ROW_NUMBER).alias(PLACE))
+    else:
+        windows = on_frame(table, detector)
+        results = windows[:, len(keys) :]
+        rows = windows.with_row_index(PLACE)
+        if keys:
+            members = table.group_by(cs.by_name(keys)).agg(pl.col(ROW_NUMBER).min())
+            rows = rows.join(members, cs.by_name(keys), nulls_equal=True, maintain_order="left")
+        else:
+            rows = rows.with_columns(pl.lit(1, pl.Int64).alias(ROW_NUMBER))
+    results = _unsuffixed(results, detector)
+    start = pl.col("window_start") if detector.time else pl.lit(None).alias("window_start")
+    results = results.with_columns(start.cast(pl.String)).select(*window_schema(pl.String()))
+    return rows.select(ROW_NUMBER, pl.col(PLACE).cast(pl.Int64)).hstack(results)
+
+
+def _unsuffixed(results: pl.DataFrame, detector: Detector) -> pl.DataFrame:
+    return pl.DataFrame({column.name.removesuffix(detector.suffix): column for column in results})
 
 
 def _to_series(array: pa.Array) -> pl.Series:

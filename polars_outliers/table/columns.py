@@ -13,7 +13,7 @@ from polars_outliers.limits import MAX_FEATURES
 
 Schema = Mapping[str, pl.DataType]
 
-_VERDICT = {
+VERDICT = {
     "outlier_score": pl.Float64(),
     "is_outlier": pl.Boolean(),
     "outlier_reason": pl.String(),
@@ -30,8 +30,18 @@ class Selection(NamedTuple):
 
 
 def result_schema(detector: type[RowDetector], suffix: str = "") -> dict[str, pl.DataType]:
-    columns = _VERDICT | (_CLUSTER if detector.finds_clusters else {})
+    columns = VERDICT | (_CLUSTER if detector.finds_clusters else {})
     return {name + suffix: dtype for name, dtype in columns.items()}
+
+
+def window_schema(start_type: pl.DataType | None, suffix: str = "") -> dict[str, pl.DataType]:
+    start = {} if start_type is None else {"window_start": start_type}
+    columns = start | {"n_rows": pl.UInt32()} | VERDICT
+    return {name + suffix: dtype for name, dtype in columns.items()}
+
+
+def by_name(name: str) -> pl.Expr:
+    return cs.by_name(name).as_expr()  # pl.col would read some names as patterns
 
 
 def default_features(
@@ -120,7 +130,7 @@ def _default_features(schema: Schema, keys: list[str]) -> list[str]:
         for name, dtype in schema.items()
         if dtype.is_numeric()
         and name not in keys
-        and not name.startswith((*_VERDICT, *_CLUSTER))
+        and not name.startswith((*VERDICT, *_CLUSTER))
         and not _is_identifier(name)
     ]
 

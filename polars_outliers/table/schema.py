@@ -13,11 +13,12 @@ from polars_outliers.limits import LARGEST_VALUE
 from polars_outliers.table.columns import Schema, Selection
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
+_YEARS = (-30_610_224_000 * 10**6, 221_845_392_000 * 10**6)  # 1000 and 9000, in microseconds
 
 
 def check_types(schema: Schema, selection: Selection) -> None:
     for name in selection.features:
-        if not _is_feature_type(dtype := schema[name]):
+        if not _has_type(dtype := schema[name], _is_feature):
             advice = "Use numeric, Boolean or temporal columns."
             if isinstance(dtype, _TEXT):
                 advice = (
@@ -25,9 +26,37 @@ def check_types(schema: Schema, selection: Selection) -> None:
                     "pass it as group_by (or as given, to the conditional method)."
                 )
             raise ColumnError(f"Feature {name!r} has type {dtype}, which has no distance. {advice}")
-    for name in selection.keys:
-        if schema[name].is_object():
+    check_key_types(schema, selection.keys)
+
+
+def check_key_types(schema: Schema, keys: list[str]) -> None:
+    for name in keys:
+        if not _has_type(schema[name], _is_key):
             raise ColumnError(f"group_by column {name!r} holds Python objects. Convert it to text.")
+
+
+def check_time_type(name: str, dtype: pl.DataType) -> None:
+    if not _has_type(dtype, _is_time):
+        raise ColumnError(
+            f"time column {name!r} has type {dtype}, but must be a Date or Datetime. "
+            "Convert it first, with str.to_datetime or pl.from_epoch for example."
+        )
+
+
+def check_value_type(name: str, dtype: pl.DataType) -> None:
+    if not _has_type(dtype, _is_value):
+        raise ColumnError(
+            f"value column {name!r} has type {dtype}, which has no distribution here. "
+            "Use numbers, durations, categories, Booleans or the time column itself."
+        )
+
+
+def check_calendar_range(name: str, microseconds: pl.Series) -> None:
+    if not _passes(_IN_CALENDAR, microseconds):
+        raise ColumnError(
+            f"time column {name!r} has a value outside the years 1000 to 9000, such as a "
+            "placeholder for 'never'. Set start and end to leave such rows out."
+        )
 
 
 def check_unscaled_values(features: list[pl.Series]) -> None:
@@ -44,9 +73,20 @@ def _column_schema(check: Callable[[pa.PolarsData], object]) -> pa.DataFrameSche
     return pa.DataFrameSchema({"value": pa.Column(checks=pa.Check(check), nullable=True)})
 
 
-def _has_distances(data: pa.PolarsData) -> bool:
-    dtype = data.lazyframe.collect_schema()["value"]
+def _is_feature(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null)
+
+
+def _is_key(dtype: pl.DataType) -> bool:
+    return not dtype.is_object()
+
+
+def _is_time(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Date | pl.Datetime)
+
+
+def _is_value(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or isinstance(dtype, (*_TEXT, pl.Boolean, pl.Duration, pl.Null))
 
 
 def _fits_unscaled(data: pa.PolarsData) -> pl.LazyFrame:
@@ -54,13 +94,16 @@ def _fits_unscaled(data: pa.PolarsData) -> pl.LazyFrame:
     return data.lazyframe.select(~value.is_finite() | (value.abs() <= LARGEST_VALUE))
 
 
-_FEATURE_TYPE = _column_schema(_has_distances)
+_IN_CALENDAR = _column_schema(
+    lambda data: data.lazyframe.select(pl.col("value").is_between(*_YEARS))
+)
 _FITS_UNSCALED = _column_schema(_fits_unscaled)
 
 
 @lru_cache(maxsize=256)  # a validation takes milliseconds, and `.over` calls once per group
-def _is_feature_type(dtype: pl.DataType) -> bool:
-    return _passes(_FEATURE_TYPE, pl.Series(dtype=dtype))
+def _has_type(dtype: pl.DataType, accepts: Callable[[pl.DataType], bool]) -> bool:
+    schema = _column_schema(lambda data: accepts(data.lazyframe.collect_schema()["value"]))
+    return _passes(schema, pl.Series(dtype=dtype))
 
 
 def _passes(schema: pa.DataFrameSchema, column: pl.Series) -> bool:

@@ -104,6 +104,28 @@ def test_brute_force_is_chosen_by_the_data_not_by_its_width(monkeypatch):
     assert chosen == [1]
 
 
+@pytest.mark.parametrize("max_backtracks", [None, 10**6])
+@pytest.mark.parametrize("kind", KINDS)
+def test_neighbours_among_and_unlimited_best_bin_first_equal_brute_force(kind, max_backtracks):
+    random, index = random_index(kind, 1)
+    distances = distance_matrix(index.points, index.groups, index)
+    np.fill_diagonal(distances, np.inf)
+    assert_nearest(index.neighbours(9, max_backtracks), distances, 9)
+    allowed, asking = random.random((2, len(distances))) < 0.6
+    distances[:, ~allowed] = np.inf
+    found = index.neighbours_among(allowed, np.flatnonzero(asking), 9, max_backtracks)
+    assert_nearest(found, distances[asking], 9)
+
+
+def test_recall_grows_with_backtracks_and_lists_are_always_full():
+    index = Index(np.random.default_rng(0).normal(size=(6000, 12)), Groups.of_sizes([6000]))
+    furthest = index.neighbours(80).distances[:, -1:]
+    found = [index.neighbours(80, backtracks) for backtracks in (0, 10, 50)]
+    recalls = [(near.distances <= furthest * (1 + 1e-12)).mean() for near in found]
+    assert recalls[0] < recalls[1] < 0.95 < recalls[2]
+    assert (found[0].points >= 0).all()
+
+
 def test_ties_go_to_the_earlier_point():
     index = Index(np.indices((20, 20)).reshape(2, -1).T, Groups.of_sizes([400]))
     distances = distance_matrix(index.points, index.groups, index)

@@ -1,0 +1,234 @@
+"""How far each window's distribution is from that of its k nearest windows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_outliers.detectors.collective import Collective
+from polars_outliers.detectors.collective.distances import (
+    distances,
+    divergences,
+    embed,
+    embeds_exactly,
+)
+from polars_outliers.detectors.collective.expectation import far_larger, quantile_where, surprise
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.groups import Groups, order_by_group
+from polars_outliers.runtime.jit import kernel
+from polars_outliers.runtime.threads import run_ranges
+from polars_outliers.search.index import Index
+
+# No window counts as larger than this, so that a difference too small to matter is never flagged.
+_TELLING_ROWS = 2000
+_SUSPECT = 3.0
+_RHYTHM, _RHYTHM_WINDOWS = 1.25, 3
+_VOUCHERS = 3
+_EXACT_WINDOWS, _EXACT_BINS = 20_000, 8
+_WINDOWS_PER_TASK = 5000
+
+
+class Comparison(NamedTuple):
+    """Which windows belong together. Windows are stored set after set."""
+
+    sets: Groups  # a window's neighbours come from its set
+    pools: Groups  # runs of whole sets that share one fit of the expected distance
+    homes: Ints  # per window; most of a home is taken to be normal
+    phases: Ints  # per window, its place in the week or day
+
+
+class Shape(NamedTuple):
+    surprise: Floats
+    usual: Floats  # the shares of the window's neighbours, pooled
+
+
+def judge_shapes(
+    counts: Floats, draws: Floats, comparison: Comparison, options: Collective
+) -> Shape:
+    """`draws` is how many independent observations each window's counts rest on."""
+    windows = _Windows(counts, draws, comparison, options)
+    homes, in_rhythm = _homes_with_rhythm(windows)
+    sets = comparison.sets
+    # A Sunday unlike other days has only other Sundays for neighbours.
+    peers = np.where(in_rhythm, np.bincount(homes)[homes], sets.per_row(sets.sizes))
+    wanted = np.clip(peers // 2, 1, options.k)
+    search = _Search(windows, int(wanted.max()))
+    near = search.neighbours()
+    everyone = np.ones(len(counts), bool)
+    shape = windows.against_neighbours(near, wanted, everyone)
+    if options.reverse_filter:
+        suspect = (shape.surprise > _SUSPECT) | _apart_from_home(windows, homes)
+        trusted = _reverse_filter(near, wanted, suspect, sets)
+        if not trusted.all():
+            search.replace_untrusted(near, trusted)
+            shape = windows.against_neighbours(near, wanted, trusted)
+    return shape
+
+
+def _reverse_filter(near: Ints, wanted: Ints, suspect: Bools, sets: Groups) -> Bools:
+    """Trust all but the suspects, and then each suspect that trusted windows count as a neighbour.
+
+    Anomalies that are only each other's neighbours stay out, and stop vouching for each other.
+    """
+    counted = (np.arange(near.shape[1]) < wanted[:, None]) & (near >= 0)
+    counted &= suspect[near]
+    voters, candidates = np.nonzero(counted)[0], near[counted]
+    votes = np.bincount(candidates[~suspect[voters]], minlength=len(near))
+    trusted = ~suspect | (votes >= np.maximum(_VOUCHERS, wanted // 4))
+    return trusted | sets.per_row(sets.sum(trusted) < 2)
+
+
+def _apart_from_home(windows: "_Windows", homes: Ints) -> Bools:
+    """Far from the middle of their home, unless so many are that they are a second population."""
+    apart = windows.against_homes(homes) > _SUSPECT
+    sizes = np.bincount(homes)
+    return apart & (np.bincount(homes, apart) < sizes / 4 + 1.2 * np.sqrt(sizes))[homes]
+
+
+def _homes_with_rhythm(windows: "_Windows") -> tuple[Ints, Bools]:
+    """Give a weekday or hour a home of its own if nearly all its windows differ from the rest."""
+    homes, phases = windows.comparison.homes, windows.comparison.phases
+    if not phases.any():
+        return homes, np.zeros(len(homes), bool)
+    slots = _renumber(homes * (phases.max() + 1) + phases)
+    order = order_by_group(slots, slots.max() + 1)
+    deviations, by_slot = windows.against_homes(homes)[order], Groups.of_sizes(np.bincount(slots))
+    lowest, sizes = quantile_where(deviations, by_slot, np.ones(len(slots), bool), 0.25)
+    own = ((lowest > _RHYTHM) & (sizes >= _RHYTHM_WINDOWS))[slots]
+    return (_renumber(np.where(own, homes.max() + 1 + slots, homes)) if own.any() else homes), own
+
+
+def _renumber(labels: Ints) -> Ints:
+    return np.unique(labels, return_inverse=True)[1]
+
+
+class _Windows:
+    def __init__(
+        self, counts: Floats, draws: Floats, comparison: Comparison, options: Collective
+    ) -> None:
+        self.comparison, self.options = comparison, options
+        self.rows = draws
+        self.shares = counts / counts.sum(axis=1, keepdims=True)
+        # Large windows say more, but one huge window must not speak for all.
+        self._weights = np.sqrt(self.rows)
+        self._noise_of_one_row = comparison.sets.per_row(self._sampling_noise())
+        self._usual_size = ~far_larger(draws, comparison.pools)
+        self._last_homes: tuple[Ints, Floats] | None = None
+
+    def against_neighbours(self, near: Ints, wanted: Ints, trusted: Bools) -> Shape:
+        usual, noise = np.empty_like(self.shares), np.empty(len(near))
+        shared = (near, wanted, self.shares, self._weights, usual, noise)
+        run_ranges(_pool_neighbours, len(near), _WINDOWS_PER_TASK, *shared)
+        squares = divergences(self.shares, usual, self.options.distance)
+        return Shape(
+            surprise(
+                squares, self._noise(noise), self.comparison.pools, trusted & self._usual_size
+            ),
+            usual,
+        )
+
+    def against_homes(self, homes: Ints) -> Floats:
+        """The surprise of each window against the middle of its home."""
+        if self._last_homes is not None and self._last_homes[0] is homes:
+            return self._last_homes[1]
+        noise, pools = self._noise(0.0), self.comparison.pools
+        order, members = order_by_group(homes, homes.max() + 1), Groups.of_sizes(np.bincount(homes))
+        central = np.ones(len(homes), bool)
+        for _ in range(3):
+            middles = _weighted_means(self.shares, self._weights * central, homes, len(members))
+            squares = divergences(self.shares, middles[homes], self.options.distance)
+            misses = squares / noise
+            central = misses <= members.quantile(members.sort(misses[order]), 0.7)[homes]
+        self._last_homes = homes, surprise(squares, noise, pools, self._usual_size)
+        return self._last_homes[1]
+
+    def _noise(self, of_reference: Floats | float) -> Floats:
+        return self._noise_of_one_row * (1 / self.rows + of_reference + 1 / _TELLING_ROWS)
+
+    def _sampling_noise(self) -> Floats:
+        """Per set, rows times the divergence of a sample from the distribution that it came from."""
+        sets, width, rows = self.comparison.sets, self.shares.shape[1], 1e6
+        middles = _weighted_means(self.shares, self._weights, sets.ids, len(sets))
+        # A bin that a typical window leaves empty adds little noise.
+        typical = np.exp(sets.sum(np.log(self.rows)) / np.maximum(sets.sizes, 1))
+        spread = np.sqrt(middles * np.minimum(2 * middles * typical[:, None], 1) / rows)
+        total = np.zeros(len(sets))
+        for signs in np.random.default_rng(0).choice([-1.0, 1.0], (8, width)):
+            moved = np.abs(middles + signs * spread)
+            moved /= np.maximum(moved.sum(axis=1, keepdims=True), 1e-300)
+            total += divergences(moved, middles, self.options.distance) / 8
+        # A constant column has no noise, yet one stray row should not make a window strange.
+        coin = np.array([[0.5, 0.5]])
+        least = divergences(coin + np.array([0.5, -0.5]) / rows**0.5, coin, self.options.distance)
+        return rows * np.maximum(total, 2 * least)
+
+
+class _Search:
+    """Neighbours under the chosen distance, as window numbers."""
+
+    def __init__(self, windows: _Windows, k: int) -> None:
+        self._windows, self._k, options = windows, k, windows.options
+        self._index = Index(embed(windows.shares, options.distance), windows.comparison.sets)
+        self._shortlist = k if embeds_exactly(options.distance) else 3 * k
+        hard = self._index.groups.sizes.max() > _EXACT_WINDOWS
+        hard &= windows.shares.shape[1] > _EXACT_BINS
+        approximate = options.search == "bbf" or (options.search == "auto" and hard)
+        self._backtracks = options.max_backtracks if approximate else None
+
+    def neighbours(self) -> Ints:
+        found = self._index.neighbours(self._shortlist, self._backtracks).points
+        return self._index.in_input_order(self._nearest(self._index.order, found))
+
+    def replace_untrusted(self, near: Ints, trusted: Bools) -> None:
+        order = self._index.order
+        rows = np.flatnonzero((~np.append(trusted, True)[near]).any(axis=1)[order])
+        found = self._index.neighbours_among(
+            trusted[order], rows, self._shortlist, self._backtracks
+        )
+        near[order[rows]] = self._nearest(order[rows], found.points)
+
+    def _nearest(self, windows: Ints, found: Ints) -> Ints:
+        near = np.append(self._index.order, -1).astype(np.int32)[found]
+        if self._shortlist == self._k:
+            return near
+        shares = self._windows.shares
+        apart = distances(shares[windows], shares, near, self._windows.options.distance)
+        return np.take_along_axis(near, np.argsort(apart, kind="stable")[:, : self._k], axis=1)
+
+
+@kernel
+def _pool_neighbours(
+    start: int,
+    stop: int,
+    near: Ints,
+    wanted: Ints,
+    shares: Floats,
+    weights: Floats,
+    usual: Floats,
+    noise: Floats,
+) -> None:
+    for window in range(start, stop):
+        pooled, total, count = usual[window], 0.0, 0
+        for place in range(len(pooled)):
+            pooled[place] = 0.0
+        while count < wanted[window] and near[window, count] >= 0:
+            other, weight = shares[near[window, count]], weights[near[window, count]]
+            for place in range(len(pooled)):
+                pooled[place] += weight * other[place]
+            total += weight
+            count += 1
+        for place in range(len(pooled)):
+            pooled[place] /= total
+        noise[window] = count / (total * total)  # each weight squared is its window's rows
+
+
+@kernel
+def _weighted_means(shares: Floats, weights: Floats, labels: Ints, count: int) -> Floats:
+    means, totals = np.zeros((count, shares.shape[1])), np.zeros(count)
+    for window in range(len(shares)):
+        totals[labels[window]] += weights[window]
+    for window in range(len(shares)):
+        label = labels[window]
+        weight = weights[window] / totals[label]
+        for place in range(shares.shape[1]):
+            means[label, place] += weight * shares[window, place]
+    return means

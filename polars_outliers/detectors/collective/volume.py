@@ -1,0 +1,149 @@
+"""How strange each window's row count is, allowing for trend and for weekday or hour."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_outliers.detectors.collective.expectation import expected_squares
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.groups import Groups
+
+FEWEST_WINDOWS = 5
+_PHASE_SAMPLES = 3
+_LEVEL_WINDOWS = 14  # on each side, at least
+_OUTLYING = 3.0
+_SPORADIC_GAPS, _SPORADIC_SHARE = 3, 0.1
+_UNKNOWN_RHYTHM = 0.2  # the relative spread allowed until each weekday or hour has been seen enough
+_LEAST_SPREAD = 0.02
+
+
+class Series(NamedTuple):
+    """Each group's consecutive windows, empty ones included."""
+
+    groups: Groups
+    rows: Ints
+    phases: Ints
+    cycle: int  # windows until the phases repeat; 0 if the windows have no order
+    partial: Bools  # may have fewer rows than usual for no fault
+    length: Floats  # relative to a usual window
+
+
+class Volume(NamedTuple):
+    surprise: Floats
+    expected: Floats  # NaN where the group has too few windows to tell
+
+
+def judge_volumes(series: Series) -> Volume:
+    groups, rows = series.groups, series.rows
+    whole = (rows > 0) & ~series.partial
+    known = groups.per_row(groups.sum(whole) >= FEWEST_WINDOWS)
+    if not known.any():
+        return Volume(np.zeros(len(rows)), np.full(len(rows), np.nan))
+    usable = whole & known
+    table = pl.DataFrame(
+        {"group": groups.ids, "place": groups.positions, "phase": series.phases, "rows": rows}
+    )
+    for cap in (3.0, 6.0):
+        expected, samples = _expected_rows(table, usable, series)
+        expected = np.where(known & (expected > 0), expected, 1.0)
+        squares = np.log(np.maximum(rows, 1) / expected) ** 2
+        # Its own window pulls a short history's expectation toward itself.
+        fitted = usable & (squares > 1e-20)
+        variance = expected_squares(squares, 1 / expected + _LEAST_SPREAD**2, groups, fitted, cap)
+        variance *= 1 + 2 / np.maximum(samples, 1) + groups.per_row(8 / (1 + groups.sum(fitted)))
+        if series.cycle > 1:
+            variance += (samples < _PHASE_SAMPLES) * _UNKNOWN_RHYTHM**2
+        usable = whole & known & (squares < _OUTLYING**2 * variance)
+
+    high = np.log(np.maximum(rows, 1) / (expected * np.maximum(series.length, 1)))
+    share = np.minimum(rows / (expected * np.minimum(series.length, 1)), 1)
+    low = 2 * (1 - share + share * np.log(np.maximum(share, 1e-300))) / variance  # Poisson deviance
+    closed = _closed(table)
+    low = _over_whole_gaps(np.where(series.partial | closed, 0.0, low), rows == 0, closed, groups)
+    surprise = np.maximum(high / np.sqrt(variance), np.sqrt(np.maximum(low, 0)))
+    expected = np.where(closed & (rows == 0), 0.0, expected)
+    return Volume(np.where(known, surprise, 0.0), np.where(known, expected, np.nan))
+
+
+def _expected_rows(table: pl.DataFrame, usable: Bools, series: Series) -> tuple[Floats, Floats]:
+    """Trend times rhythm times a moving level, each a median of logarithms; and phase samples."""
+    logs = pl.when(pl.Series(usable)).then(pl.col("rows").log())
+    table = table.with_columns(log=logs)
+    log, in_phase = pl.col("log"), ("group", "phase")
+    samples = table.select(log.count().over(in_phase)).to_series()
+    if not series.cycle:
+        level = table.select(log.median().over("group").exp()).to_series()
+        return level.to_numpy(), samples.to_numpy()
+    lag = series.cycle * -(-7 // series.cycle)
+    growth = pl.when(pl.col("place") >= lag).then((log - log.shift(lag)) / lag)
+    # Growth is not extended past the last window that had rows.
+    place = pl.min_horizontal(
+        "place", pl.col("place").filter(pl.col("rows") > 0).max().over("group")
+    )
+    table = table.with_columns(growth=growth).with_columns(
+        trend=pl.col("growth").median().over("group").fill_null(0) * place
+    )
+    level = log - pl.col("trend")
+    rhythm = pl.when(samples >= 2).then(level.median().over(in_phase))
+    table = table.with_columns(
+        base=rhythm.otherwise(level.median().over("group")) + pl.col("trend")
+    )
+    rest = table.select(log - pl.col("base")).to_series().to_numpy()
+    reach = max(_LEVEL_WINDOWS, 2 * series.cycle)
+    return np.exp(
+        table["base"].to_numpy() + _moving_median(rest, series.groups, reach)
+    ), samples.to_numpy()
+
+
+def _moving_median(values: Floats, groups: Groups, reach: int) -> Floats:
+    """Over the nearest values of the group that are not NaN; a gap takes the one before it."""
+    present = ~np.isnan(values)
+    kept = groups.where(present)
+    # Nulls between the groups let one rolling pass serve them all.
+    spaces = np.cumsum(np.where(kept.sizes > 0, reach, 0))
+    places = np.arange(present.sum()) + kept.per_row(spaces)
+    spaced = np.full(len(places) + spaces[-1] + 1, np.nan)
+    spaced[places] = values[present]
+    rolling = pl.Series(spaced, nan_to_null=True).rolling_median(
+        2 * reach + 1, min_samples=1, center=True
+    )
+    medians = np.append(rolling.to_numpy()[places], np.nan)
+    before = np.maximum(np.cumsum(present) - 1, groups.per_row(kept.starts))
+    return medians[before]
+
+
+def _closed(table: pl.DataFrame) -> Bools:
+    """Weekdays or hours that are empty in most cycles in which the group was active."""
+    empty, place = pl.col("rows") == 0, pl.col("place")
+    span = place.filter(~empty)
+    table = table.with_columns(
+        active=place.is_between(span.min().over("group"), span.max().over("group")), empty=empty
+    ).with_columns(shut=pl.col("empty") & pl.col("active"))
+    shut, seen = (pl.col(name).sum().over("group", "phase") for name in ("shut", "active"))
+    return table.select((shut >= 2) & (3 * shut >= 2 * seen)).to_series().to_numpy()
+
+
+def _over_whole_gaps(evidence: Floats, empty: Bools, closed: Bools, groups: Groups) -> Floats:
+    """Each window of a gap gets the whole gap's evidence, which is slight where gaps are common."""
+    gap = np.cumsum(~empty | (groups.positions == 0))
+    missed = empty & ~closed
+    opens = missed & (np.bincount(gap, missed)[gap] > 0)
+    opens[opens] = np.diff(gap[opens], prepend=-1) > 0
+    gaps, filled = groups.sum(opens), groups.sum(~empty)
+    sporadic = (gaps >= _SPORADIC_GAPS) & (gaps > _SPORADIC_SHARE * filled)
+    empty_share = np.maximum(groups.sum(missed), 1) / np.maximum(groups.sum(missed) + filled, 1)
+    most = groups.per_row(np.where(sporadic, -np.log(empty_share), np.inf))
+    total = np.bincount(gap, np.where(missed, np.minimum(evidence, most), 0.0))[gap]
+    return np.where(missed & (evidence > 0), total, evidence)
+
+
+def repeats(counts: Ints, groups: Groups) -> tuple[Floats, Ints]:
+    """The surprise of every bin's count having one factor, as when a load ran twice; the factor."""
+    factor = np.gcd.reduce(counts, axis=1)
+    filled = np.count_nonzero(counts, axis=1)
+    # Each filled bin is a coin toss, but in a small window one repeated basket is no accident.
+    tosses = np.minimum(filled, counts.sum(axis=1) / np.maximum(factor, 1) / 3)
+    repeated = (factor > 1) & (filled > 1)
+    rare = groups.per_row(groups.sum(repeated) <= groups.sum(filled > 1) / 2)
+    return np.where(repeated & rare, np.sqrt(2 * np.log(2) * tosses), 0.0), factor

@@ -1,0 +1,148 @@
+"""Bins chosen from the data, in bounded memory and whatever the order of the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.runtime.jit import kernel, step
+from polars_outliers.windows.codes import CODE_BITS
+
+Keys = NDArray[np.uint64]
+COARSE_BINS = 4
+_TAILS = (0.01, 0.99)
+_CODE_MASK = (1 << CODE_BITS) - 1
+
+
+class Bins(NamedTuple):
+    """Per (scale, bin). A scale is a group, or all groups together. Missing values go in bin 0."""
+
+    lows: Ints  # the least code; past a scale's last bin, more than any code
+    highs: Ints  # the greatest code, or near it
+    modes: Ints  # the commonest code
+    mode_shares: Floats  # of the bin
+    coarse: Ints  # which quarter of the distribution the bin is in, from 1
+    shifts: Ints  # per scale: how many low bits of its codes were dropped
+
+
+class Sketch:
+    """Each scale's count per code. Low bits of the codes are dropped until they fit the room."""
+
+    def __init__(self, scales: int, room: int) -> None:
+        self._keys, self._counts = np.empty(0, np.uint64), np.empty(0, np.int64)
+        self._shifts, self._room = np.zeros(scales, np.int64), room
+
+    def add(self, scales: Ints, codes: Ints) -> None:
+        """A negative scale or code leaves the row out."""
+        keys = _make_keys(scales, codes, self._shifts)
+        keys.sort()
+        self._keys, self._counts = _merge(self._keys, self._counts, keys, self._shifts, self._room)
+
+    def bins(self, wanted: int, ordered: bool) -> Bins:
+        """Bins of about equal mass, with thin ones at the tails and one for each common value."""
+        scales = (self._keys >> np.uint64(CODE_BITS)).astype(np.int64)
+        codes, counts = (self._keys & np.uint64(_CODE_MASK)).astype(np.int64), self._counts
+        entries = Groups(np.searchsorted(scales, np.arange(len(self._shifts) + 1)))
+        totals = entries.sum(counts)
+        mass = counts / entries.per_row(totals)
+        middle = (
+            np.cumsum(counts) - entries.per_row(np.cumsum(totals) - totals)
+        ) / entries.per_row(totals) - mass / 2
+        targets = np.union1d(np.arange(1, wanted) / wanted, _TAILS if ordered else ())
+        common = mass >= 1 / ((2 if ordered else 6) * wanted)
+        common |= entries.per_row(entries.sizes <= wanted)
+        opens = np.diff(np.searchsorted(targets, middle), prepend=-1) != 0
+        opens |= common | np.roll(common, 1) | (entries.positions == 0)
+
+        members = Groups(np.append(np.flatnonzero(opens), len(codes)))
+        owners = entries.subset(members.starts)
+        shape = (len(entries), int(owners.sizes.max(initial=0)) + 1)
+        at = (owners.ids, owners.positions + 1)
+        # Count in the high bits and place in the low, so that one maximum finds the commonest.
+        ranked = (
+            np.maximum.reduceat(counts << 16 | members.positions, members.starts)
+            if len(codes)
+            else codes
+        )
+        bin_mass = members.sum(mass)
+        quarter = COARSE_BINS * (middle[members.starts] - mass[members.starts] / 2 + bin_mass / 2)
+
+        def table(values: Ints | Floats, empty: float) -> NDArray:  # type: ignore[type-arg]
+            result = np.full(shape, empty, values.dtype)
+            result[at] = values
+            return result
+
+        return Bins(
+            lows=table(codes[members.starts], _CODE_MASK + 1),
+            highs=table(codes[members.offsets[1:] - 1], 0),
+            modes=table(codes[members.starts + (ranked & 0xFFFF)], 0),
+            mode_shares=table((ranked >> 16) / members.sum(counts), 0),
+            coarse=table(1 + np.minimum(quarter.astype(np.int64), COARSE_BINS - 1), 0),
+            shifts=self._shifts,
+        )
+
+
+@kernel
+def _make_keys(scales: Ints, codes: Ints, shifts: Ints) -> Keys:
+    keys, count = np.empty(len(codes), np.uint64), 0
+    for row in range(len(codes)):
+        if scales[row] >= 0 and codes[row] >= 0:
+            shift = shifts[scales[row]]
+            keys[count] = scales[row] << CODE_BITS | codes[row] >> shift << shift
+            count += 1
+    return keys[:count]
+
+
+@kernel
+def _merge(keys: Keys, counts: Ints, new: Keys, shifts: Ints, room: int) -> tuple[Keys, Ints]:
+    merged, totals = (
+        np.empty(len(keys) + len(new), np.uint64),
+        np.empty(len(keys) + len(new), np.int64),
+    )
+    old = fresh = size = begin = 0
+    while old < len(keys) or fresh < len(new):
+        if fresh == len(new) or (old < len(keys) and keys[old] <= new[fresh]):
+            key, count = keys[old], counts[old]
+            old += 1
+        else:
+            key, count = new[fresh], 0
+        while fresh < len(new) and new[fresh] == key:
+            count += 1
+            fresh += 1
+        if size and (key ^ merged[begin]) >> np.uint64(CODE_BITS):
+            size = begin = _fit(merged, totals, begin, size, shifts, room)
+        merged[size], totals[size] = key, count
+        size += 1
+    size = _fit(merged, totals, begin, size, shifts, room)
+    return merged[:size], totals[:size]
+
+
+@step
+def _fit(keys: Keys, counts: Ints, begin: int, end: int, shifts: Ints, room: int) -> int:
+    """Coarsen one scale's entries until they fit, and return their new end."""
+    while end - begin > room:
+        scale = keys[begin] >> np.uint64(CODE_BITS)
+        shifts[scale] += 1
+        shift, size = np.uint64(shifts[scale]), begin
+        for entry in range(begin, end):
+            key, count = keys[entry] >> shift << shift, counts[entry]
+            if size > begin and keys[size - 1] == key:
+                counts[size - 1] += count
+            else:
+                keys[size], counts[size] = key, count
+                size += 1
+        end = size
+    return end
+
+
+@kernel
+def assign_bins(lows: Ints, scales: Ints, codes: Ints) -> Ints:
+    bins = np.empty(len(codes), np.int64)
+    for row in range(len(codes)):
+        edges, code, count = lows[max(scales[row], 0)], codes[row], 0
+        for place in range(len(edges)):
+            count += edges[place] <= code
+        bins[row] = count
+    return bins

@@ -1,0 +1,150 @@
+"""The windows of the period that the data should cover."""
+
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_outliers.detectors.collective import Collective
+from polars_outliers.errors import ColumnError, LimitError, OptionError
+from polars_outliers.limits import MAX_WINDOWS
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+
+HOUR = 3_600_000_000
+DAY = 24 * HOUR
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_WEEKS_FOR_WEEKLY_RHYTHM = 3
+
+
+class Clock:
+    """Reads a time column as microseconds, and checks the options that concern it."""
+
+    def __init__(self, dtype: pl.DataType, options: Collective) -> None:
+        own_zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
+        if options.time_zone and not own_zone:
+            raise ColumnError(
+                f"time_zone is {options.time_zone!r}, but {options.time!r} has no zone to convert "
+                "from. Leave time_zone out if it holds local times, or else give it its zone with "
+                "dt.replace_time_zone (in SQL, AT TIME ZONE)."
+            )
+        self.zone, self.every = options.time_zone or own_zone, options.every or ""
+        self.dtype = (
+            pl.Datetime(dtype.time_unit, self.zone) if isinstance(dtype, pl.Datetime) else dtype
+        )
+        try:
+            probe = self.to_times(np.array([0])).dt.truncate(self.every)
+            self.length = int((probe.dt.offset_by(self.every) - probe).dt.total_microseconds()[0])
+        except pl.exceptions.PolarsError as error:
+            raise OptionError(
+                f"every={self.every!r} in time zone {self.zone!r} does not work: {error}. "
+                "Use a duration such as '15m', '1h', '1d', '1w' or '1mo', and a zone such as 'UTC'."
+            ) from None
+        if self.length <= 0 or (dtype == pl.Date and self.length % DAY):
+            whole = f", in whole days since {options.time!r} is a Date" if dtype == pl.Date else ""
+            raise OptionError(
+                f"every must be a positive duration{whole}, but it is {self.every!r}."
+            )
+        self.start, self.end = (
+            self._moment("start", options.start),
+            self._moment("end", options.end),
+        )
+        if self.start is not None and self.end is not None and self.start >= self.end:
+            raise OptionError(f"start ({options.start}) must be before end ({options.end}).")
+
+    def microseconds(self, column: pl.Expr) -> pl.Expr:
+        """Null outside `start` and `end`."""
+        moment = column.cast(pl.Datetime("us"), strict=False) if self.dtype == pl.Date else column
+        moment = moment.dt.epoch("us")
+        if self.start is not None:
+            moment = pl.when(moment >= self.start).then(moment)
+        return moment if self.end is None else pl.when(moment <= self.end).then(moment)
+
+    def to_times(self, microseconds: Ints) -> pl.Series:
+        return pl.Series(microseconds, dtype=pl.Int64).cast(pl.Datetime("us", self.zone))
+
+    def wall_clock(self, microseconds: Ints) -> Ints:
+        if self.zone is None:
+            return microseconds
+        return self.to_times(microseconds).dt.replace_time_zone(None).to_physical().to_numpy()
+
+    def _moment(self, option: str, value: date | str | None) -> int | None:
+        if value is None:
+            return None
+        try:
+            moment = datetime.fromisoformat(value if isinstance(value, str) else value.isoformat())
+        except (ValueError, AttributeError):
+            raise OptionError(
+                f"{option} must be a date, a datetime or text such as '2026-03-01 08:00', "
+                f"but it is {value!r}."
+            ) from None
+        if moment.tzinfo and not self.zone:
+            raise OptionError(f"{option} has a time zone, but the time column has none.")
+        if self.zone and not moment.tzinfo:
+            from zoneinfo import ZoneInfo
+
+            moment = moment.replace(tzinfo=ZoneInfo(self.zone))
+        return int(pl.Series([moment]).dt.epoch("us")[0])
+
+
+class Calendar(NamedTuple):
+    """Slot `s` is the window from `edges[s]` up to `edges[s + 1]`."""
+
+    edges: Ints
+    wall_edges: Ints
+    phases: Ints
+    cycle: int
+    length: Floats  # relative to the median window
+    clock_changes: Bools
+    starts_whole: bool
+    ends_whole: bool
+
+    def slots(self, microseconds: Ints) -> Ints:
+        return np.searchsorted(self.edges, microseconds, side="right") - 1
+
+    def phase_name(self, slot: int) -> str:
+        """Such as " on a Tuesday at 09:00"."""
+        moment = datetime(1970, 1, 1) + timedelta(microseconds=int(self.wall_edges[slot]))
+        length = np.median(np.diff(self.wall_edges[:9]))
+        day = f" on a {_WEEKDAYS[moment.weekday()]}" if self.cycle * length > 2 * DAY else ""
+        return "" if self.cycle <= 1 else day + (f" at {moment:%H:%M}" if length < DAY else "")
+
+
+def single_window() -> Calendar:
+    edges, zero = np.array([0, 1]), np.zeros(1, np.int64)
+    return Calendar(edges, edges, zero, 0, np.ones(1), zero > 0, True, True)
+
+
+def make_calendar(clock: Clock, first: int, last: int) -> Calendar:
+    """The windows that cover the data's span, or the stated period."""
+    first = first if clock.start is None else clock.start
+    last = last if clock.end is None else clock.end
+    span = clock.to_times(np.array([first, last]))
+    if (last - first) // clock.length > MAX_WINDOWS:
+        raise LimitError(
+            f"From {span[0]} to {span[1]} there are over {MAX_WINDOWS:,} windows of {clock.every}. "
+            "Use longer windows, or set start and end to leave stray dates out."
+        )
+    beyond = span.dt.truncate(clock.every).dt.offset_by(clock.every).dt.offset_by(clock.every)
+    steps = pl.datetime_range(span.dt.truncate(clock.every)[0], beyond[1], clock.every, eager=True)
+    moments = steps.dt.epoch("us").to_numpy()
+    if clock.zone:  # a clock change shifts the steps, which could then jump over a short window
+        moments = np.concatenate((moments, moments + HOUR, moments[1:] - HOUR))
+    edges = np.unique(clock.to_times(moments).dt.truncate(clock.every).to_physical().to_numpy())
+    edges = edges[
+        np.searchsorted(edges, first, "right") - 1 : np.searchsorted(edges, last, "right") + 1
+    ]
+    wall, lengths = clock.wall_clock(edges), np.diff(edges)
+
+    period = (
+        7 * DAY
+        if clock.length == DAY or last - first >= _WEEKS_FOR_WEEKLY_RHYTHM * 7 * DAY
+        else DAY
+    )
+    cycle = period // clock.length if clock.length <= DAY and period % clock.length == 0 else 1
+    phases = wall[:-1] // clock.length % cycle
+    usual = float(np.median(lengths))
+    changes = np.diff(wall) != lengths
+    return Calendar(
+        edges, wall, phases, cycle, lengths / usual, changes, clock.start == edges[0], False
+    )

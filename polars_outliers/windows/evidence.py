@@ -1,0 +1,110 @@
+"""Decide what each window is compared with, and gather the evidence about its shape."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_outliers.detectors.collective.shape import Comparison, Shape, judge_shapes
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.groups import Groups, order_by_group
+from polars_outliers.windows.grid import Grid
+from polars_outliers.windows.histograms import SIDE, Histogram, Histograms, JointHistogram
+
+ENOUGH_HISTORY = 8
+FEWEST_WINDOWS = 5
+
+
+class View(NamedTuple):
+    """One way of looking at the compared windows."""
+
+    histogram: Histogram | JointHistogram
+    by_quarters: bool
+    counts: Ints  # (compared window, bin)
+    shape: Shape
+
+
+class Evidence(NamedTuple):
+    against: str
+    cells: Ints  # the compared windows
+    scales: Ints
+    views: list[View]
+
+
+def compare(
+    grid: Grid, histograms: Histograms, against: str, eligible: Bools, expected_rows: Floats
+) -> Evidence | None:
+    """Judge the eligible windows whose set is large enough."""
+    cells, comparison = _arrange(grid, against, eligible)
+    if not len(cells):
+        return None
+    groups, slots = grid.groups.ids[cells], grid.slots[cells]
+    scales = histograms.scale_of_group[groups]
+    shortfall = np.where(grid.partial[cells], expected_rows[cells], 0.0)
+    views = []
+    for histogram, by_quarters, counts in _views(histograms, cells, scales):
+        used = counts.any(axis=0)  # bins that no window has would only slow the search
+        padded = _pad(counts[:, used].astype(np.float64, order="C"), shortfall, groups)
+        parts = [histogram] if isinstance(histogram, Histogram) else histogram[:2]
+        timing = any(part.variable.is_timing for part in parts)
+        draws = counts.sum(axis=1, dtype=np.float64)
+        if timing and histograms.moments is not None:
+            draws = np.minimum(draws, histograms.moments[cells])
+        surprise, narrow = judge_shapes(padded, draws, comparison, grid.plan.options)
+        usual = np.zeros(counts.shape, np.float32)
+        usual[:, used] = narrow
+        if timing:
+            surprise[grid.calendar.clock_changes[slots]] = 0.0
+        views.append(View(histogram, by_quarters, counts, Shape(surprise, usual)))  # type: ignore[arg-type]
+    return Evidence(against, cells, scales, views)
+
+
+def _arrange(grid: Grid, against: str, eligible: Bools) -> tuple[Ints, Comparison]:
+    cells = np.flatnonzero(eligible)
+    groups, slots = grid.groups.ids[cells], grid.slots[cells]
+    set_of = {"history": groups, "peers": slots, "all": np.zeros_like(cells)}[against]
+    sizes = np.bincount(set_of, minlength=1)
+    order = order_by_group(set_of, len(sizes))
+    order = order[sizes[set_of[order]] >= FEWEST_WINDOWS]
+    cells, groups, slots = cells[order], groups[order], slots[order]
+    sets = Groups.of_sizes(sizes[sizes >= FEWEST_WINDOWS])
+    homes, phases = sets.ids, np.zeros_like(cells)
+    if against != "peers" and len(cells):
+        settled = (np.bincount(groups)[groups] >= ENOUGH_HISTORY) | (against == "history")
+        homes = np.unique(np.where(settled, groups, -1), return_inverse=True)[1]
+        phases = grid.calendar.phases[slots] * settled
+    pools = sets if against == "history" else Groups.of_sizes([len(cells)])
+    return cells, Comparison(sets, pools, homes, phases)
+
+
+def _views(
+    histograms: Histograms, cells: Ints, scales: Ints
+) -> Iterator[tuple[Histogram | JointHistogram, bool, Ints]]:
+    """Fine bins show a spike; quarters show a shift with far less noise."""
+    for histogram in histograms.single:
+        counts = histogram.counts[cells]
+        yield histogram, False, counts
+        if histogram.variable.kind != "category" and counts.shape[1] > SIDE:
+            places = SIDE * np.arange(len(cells))[:, None] + histogram.bins.coarse[scales]
+            quarters = np.bincount(places.ravel(), counts.ravel(), SIDE * len(cells))
+            yield histogram, True, quarters.reshape(-1, SIDE).astype(np.int32)
+    for joint in histograms.joint:
+        yield joint, True, joint.counts[cells]
+
+
+def _pad(counts: Floats, expected_rows: Floats, groups: Ints) -> Floats:
+    """Complete each unfinished window with the rows that it lacks, as its group usually has them.
+
+    What is merely absent then counts for nothing, while what is there and should not be remains.
+    """
+    short = np.flatnonzero(expected_rows > counts.sum(axis=1))
+    if len(short):
+        totals = np.column_stack([np.bincount(groups, column) for column in counts.T])[
+            groups[short]
+        ]
+        totals -= counts[short]
+        usual = totals * (expected_rows[short] / np.maximum(totals.sum(axis=1), 1))[:, None]
+        lacking = np.maximum(usual - counts[short], 0)
+        absent = expected_rows[short] - counts[short].sum(axis=1)
+        counts[short] += lacking * (absent / np.maximum(lacking.sum(axis=1), 1e-9))[:, None]
+    return counts

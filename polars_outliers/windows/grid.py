@@ -1,0 +1,164 @@
+"""Every group's run of windows, and the batches of rows that fall into them.
+
+A *cell* is one group's window. Each group has one more cell, at the very end of the grid, for its
+rows that have no window.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+from numpy.typing import NDArray
+
+from polars_outliers.errors import ColumnError, LimitError
+from polars_outliers.limits import MAX_GROUPS, MAX_WINDOWS
+from polars_outliers.runtime.arrays import Bools, Ints
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.runtime.jit import kernel
+from polars_outliers.table.columns import by_name
+from polars_outliers.table.schema import check_calendar_range
+from polars_outliers.windows.calendar import Calendar, make_calendar, single_window
+from polars_outliers.windows.plan import Plan
+
+_BATCH_ROWS = 500_000
+_NO_TIME = np.iinfo(np.int64).min
+
+
+class Batch(NamedTuple):
+    values: pl.DataFrame
+    times: Ints
+    groups: Ints
+    slots: Ints  # -1 for a row with no window
+    cells: Ints
+
+
+class Grid:
+    def __init__(self, source: pl.DataFrame | pl.LazyFrame, plan: Plan) -> None:
+        self.plan, self._eager = plan, isinstance(source, pl.DataFrame)
+        keys = [by_name(name).alias(f"key {place}") for place, name in enumerate(plan.keys)]
+        time = plan.clock.microseconds(by_name(plan.time)) if plan.clock else pl.lit(0, pl.Int64)
+        values = [by_name(name).alias(f"value {place}") for place, name in enumerate(plan.values)]
+        self._rows = source.lazy().select(*values, *keys, time=time)
+        names = [key.meta.output_name() for key in keys]
+        self._hash = pl.struct(names).hash() if names else pl.lit(0, pl.UInt64)
+        if len(names) == 1:
+            self._hash = pl.col(names[0]).hash()
+
+        span = {"first": pl.col("time").min(), "last": pl.col("time").max(), "rows": pl.len()}
+        census = (
+            self._rows.group_by(names).agg(**span).sort(names)
+            if names
+            else self._rows.select(**span)
+        )
+        groups = census.filter(pl.col("rows") > 0).collect(engine="streaming")
+        if len(groups) > MAX_GROUPS:
+            raise LimitError(f"{len(groups):,} groups are past the limit of {MAX_GROUPS:,}.")
+        self.keys = groups.select(names).rename(dict(zip(names, plan.keys, strict=True)))
+        hashes = groups.with_columns(hash=self._hash)["hash"].to_numpy()
+        self._by_hash = np.argsort(hashes)
+        self._hashes = hashes[self._by_hash]
+        self._lay_out(groups["first"], groups["last"])
+
+    def _lay_out(self, first: pl.Series, last: pl.Series) -> None:
+        timed, clock = first.is_not_null().to_numpy(), self.plan.clock
+        self.calendar: Calendar = single_window()
+        if clock and timed.any():
+            check_calendar_range(self.plan.time, pl.concat([first, last]))
+            self.calendar = make_calendar(clock, first.min(), last.max())  # type: ignore[arg-type]
+        begin, final = (self.calendar.slots(part.fill_null(0).to_numpy()) for part in (first, last))
+        # A group that stopped is expected back for as long as it had been running.
+        stop = np.minimum(2 * final - begin + 2, len(self.calendar.phases))
+        if clock and clock.start is not None and timed.any():
+            begin = np.where(begin == begin[timed].min(), 0, begin)  # the feed itself was late
+        self._first_slots = begin
+        self.groups = Groups.of_sizes(np.where(timed, stop - begin, 0))
+        self.window_count = int(self.groups.offsets[-1])
+        if self.window_count > MAX_WINDOWS:
+            raise LimitError(
+                f"{len(begin):,} groups span {self.window_count:,} windows, empty ones included, "
+                f"past the limit of {MAX_WINDOWS:,}. Use longer windows, fewer groups, or start and end."
+            )
+        self.cell_count = self.window_count + len(self.groups)
+        self.slots = self.groups.positions + self.groups.per_row(begin)
+
+    @property
+    def partial(self) -> Bools:
+        """The windows that the period, or the group's life, starts or ends inside."""
+        calendar = self.calendar
+        opening = (self.groups.positions == 0) & ~((self.slots == 0) & calendar.starts_whole)
+        return opening | ((self.slots == len(calendar.phases) - 1) & (not calendar.ends_whole))
+
+    def batches(self) -> Iterator[Batch]:
+        """Stream the source once, in order."""
+        rows = self._rows.select(
+            cs.starts_with("value"), pl.col("time").fill_null(_NO_TIME), hash=self._hash
+        )
+        # A frame in memory may be inside a Polars callback, where a second stream could deadlock.
+        frames = (
+            rows.collect().iter_slices(_BATCH_ROWS)
+            if self._eager
+            else rows.collect_batches(chunk_size=_BATCH_ROWS)
+        )
+        for frame in frames:
+            times, hashes = (
+                np.require(frame[name].to_numpy(), requirements="W") for name in ("time", "hash")
+            )
+            groups, slots, cells = _locate(
+                hashes,
+                times,
+                self._hashes,
+                self._by_hash,
+                self.calendar.edges,
+                self._first_slots,
+                self.groups.offsets,
+            )
+            if len(cells) and cells.min() < 0:
+                raise ColumnError(
+                    "The source gave other rows when read again. Collect it first, so that it stays put."
+                )
+            yield Batch(frame.drop("time", "hash"), times, groups, slots, cells)
+
+
+@kernel
+def _locate(
+    hashes: NDArray[np.uint64],
+    times: Ints,
+    known: NDArray[np.uint64],
+    known_groups: Ints,
+    edges: Ints,
+    first_slots: Ints,
+    offsets: Ints,
+) -> tuple[Ints, Ints, Ints]:
+    """Each row's group, slot and cell; the cell is -1 for a row that the census did not see."""
+    groups, slots = np.zeros(len(times), np.int64), np.zeros(len(times), np.int64)
+    cells = np.zeros(len(times), np.int64)
+    # Hashes and windows are both evenly spread, so a guess lands on or beside the answer.
+    bits = np.uint64(62 - int(np.log2(len(known) + 1.0)))
+    starts = np.zeros((1 << (64 - int(bits))) + 1, np.int64)
+    for key in known:
+        starts[np.int64(key >> bits) + 1] += 1
+    for bucket in range(1, len(starts)):
+        starts[bucket] += starts[bucket - 1]
+    per_microsecond = (len(edges) - 1) / (edges[-1] - edges[0])
+    for row in range(len(times)):
+        place, time = starts[hashes[row] >> bits], times[row]
+        while place < len(known) and known[place] < hashes[row]:
+            place += 1
+        cells[row] = slots[row] = -1
+        if place == len(known) or known[place] != hashes[row]:
+            continue
+        group = groups[row] = known_groups[place]
+        if time == _NO_TIME:
+            cells[row] = offsets[-1] + group
+        elif edges[0] <= time < edges[-1]:
+            slot = min(int((time - edges[0]) * per_microsecond), len(edges) - 2)
+            while edges[slot] > time:
+                slot -= 1
+            while edges[slot + 1] <= time:
+                slot += 1
+            cell = offsets[group] + slot - first_slots[group]
+            if offsets[group] <= cell < offsets[group + 1]:
+                slots[row], cells[row] = slot, cell
+    return groups, slots, cells

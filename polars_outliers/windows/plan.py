@@ -1,0 +1,47 @@
+"""Choose and check the columns of a collective call, without reading a row."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_outliers.detectors.collective import Collective
+from polars_outliers.errors import ColumnError, LimitError, OptionError
+from polars_outliers.limits import MAX_VALUE_COLUMNS
+from polars_outliers.table.columns import Schema, expand, window_schema
+from polars_outliers.table.schema import check_key_types, check_time_type, check_value_type
+from polars_outliers.windows.calendar import Clock
+
+
+class Plan(NamedTuple):
+    options: Collective
+    values: list[str]
+    value_types: list[pl.DataType]
+    keys: list[str]
+    time: str
+    clock: Clock | None
+    added: dict[str, pl.DataType]
+
+
+def make_plan(schema: Schema, options: Collective) -> Plan:
+    keys = expand(schema, options.group_by, "group_by")
+    check_key_types(schema, keys)
+    values = sorted(set(expand(schema, options.value, "value")) - set(keys))
+    if not values:
+        raise ColumnError("value must name a column that is not in group_by, as in value='amount'.")
+    if len(values) > MAX_VALUE_COLUMNS:
+        raise LimitError(f"{len(values)} value columns are past the limit of {MAX_VALUE_COLUMNS}.")
+    if not keys and options.time is None:
+        raise OptionError("The whole table is one collection. Give group_by, or time and every.")
+    if not keys and options.against == "peers":
+        raise OptionError("against='peers' compares groups: give group_by.")
+    clock = None
+    if options.time is not None:
+        expand(schema, options.time, "time")
+        check_time_type(options.time, schema[options.time])
+        clock = Clock(schema[options.time], options)
+    for name in values:
+        if name != options.time:
+            check_value_type(name, schema[name])
+    added = window_schema(clock.dtype if clock else None, options.suffix)
+    types = [schema[name] for name in values]
+    return Plan(options, values, types, keys, options.time or "", clock, added)

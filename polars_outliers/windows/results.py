@@ -1,0 +1,99 @@
+"""The verdicts as a table: one row per window, or one per input row."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_outliers.errors import OptionError
+from polars_outliers.runtime.arrays import Ints
+from polars_outliers.windows import reasons
+from polars_outliers.windows.evidence import FEWEST_WINDOWS
+from polars_outliers.windows.histograms import Histogram
+from polars_outliers.windows.labels import Labels
+from polars_outliers.windows.plan import Plan
+from polars_outliers.windows.verdicts import Verdicts
+
+Source = pl.DataFrame | pl.LazyFrame
+
+
+def for_windows(source: Source, plan: Plan) -> pl.DataFrame:
+    return _window_table(Verdicts(source, plan))[1]
+
+
+def for_rows(source: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+    """The result columns of each input row's window."""
+    verdicts = Verdicts(source, plan)
+    filled = verdicts.cell_rows > 0
+    cells = np.concatenate([np.empty(0, int), *(batch.cells for batch in verdicts.grid.batches())])
+    return _columns(verdicts, np.flatnonzero(filled))[(np.cumsum(filled) - 1)[cells]]
+
+
+def distributions(source: Source, plan: Plan, window: Mapping[str, Any]) -> pl.DataFrame:
+    """One window's share of each bin beside the usual share."""
+    verdicts = Verdicts(source, plan)
+    cells, table = _window_table(verdicts)
+    names = table.columns[: len(plan.keys) + bool(plan.clock)]
+    if absent := [name for name in names if name not in window]:
+        raise OptionError(f"window must give {absent[0]!r}. Pass a row of the collective result.")
+    matches = np.logical_and.reduce([table[name].eq_missing(window[name]) for name in names])
+    found = [cell for cell in cells[matches] if cell < verdicts.grid.window_count]
+    if not found or verdicts.evidence_of[found[0]] < 0:
+        wanted = {name: window[name] for name in names}
+        raise OptionError(f"There is no window {wanted} with enough rows to have a distribution.")
+    evidence, place = verdicts.evidence[verdicts.evidence_of[found[0]]], verdicts.place_of[found[0]]
+    labels, rows = Labels(verdicts.grid, np.array(found)), []
+    for histogram, by_quarters, counts, shape in evidence.views:
+        if isinstance(histogram, Histogram) and not by_quarters:
+            shares, usual = counts[place] / counts[place].sum(), shape.usual[place]
+            for slot in np.flatnonzero(shares + usual).tolist():
+                label = labels.of_bins(histogram, found[0], evidence.scales[place], slot, slot)
+                label = label.removeprefix("in ").removeprefix("at ").removeprefix("is ")
+                rows.append((histogram.variable.title, label, shares[slot], float(usual[slot])))
+    return pl.DataFrame(rows, ["column", "bin", "this window", "usual"], orient="row")
+
+
+def _window_table(verdicts: Verdicts) -> tuple[Ints, pl.DataFrame]:
+    grid = verdicts.grid
+    owners = np.append(grid.groups.ids, np.arange(len(grid.groups)))
+    shown = verdicts.cell_rows > 0
+    shown[: grid.window_count] |= ~np.isnan(verdicts.scores)
+    cells = np.flatnonzero(shown)
+    cells = cells[np.argsort(owners[cells], kind="stable")]
+    results = _columns(verdicts, cells)
+    return cells, grid.keys[owners[cells]].hstack(results) if grid.plan.keys else results
+
+
+def _columns(verdicts: Verdicts, cells: Ints) -> pl.DataFrame:
+    grid, plan = verdicts.grid, verdicts.grid.plan
+    windows = np.minimum(cells, grid.window_count)  # rows with no window share one last entry
+    columns = [
+        pl.Series(verdicts.cell_rows[cells]),
+        pl.Series(np.append(verdicts.scores, np.nan)[windows], nan_to_null=True),
+        pl.Series(np.append(verdicts.flags, False)[windows]),
+        _reasons(verdicts).gather(windows),
+    ]
+    if plan.clock:
+        starts = plan.clock.to_times(grid.calendar.edges[grid.slots]).extend_constant(None, 1)
+        columns.insert(0, starts.gather(windows))
+    typed = zip(columns, plan.added.items(), strict=True)
+    return pl.DataFrame({name: column.cast(dtype) for column, (name, dtype) in typed})
+
+
+def _reasons(verdicts: Verdicts) -> pl.Series:
+    options = verdicts.grid.plan.options
+    texts = [
+        None,
+        "not judged: the time is missing"
+        + ", or outside start and end" * bool(options.start or options.end),
+        f"not judged: fewer than {options.min_rows} rows",
+        f"not judged: fewer than {FEWEST_WINDOWS} windows to compare",
+    ]
+    why_not = np.where(verdicts.rows < options.min_rows, 2, 3)
+    choice = np.append(np.isnan(verdicts.scores) * why_not, 1)
+    flagged = np.flatnonzero(verdicts.flags)
+    choice[flagged] = len(texts) + np.arange(len(flagged))
+    labels = Labels(verdicts.grid, flagged)
+    texts += [reasons.explain(verdicts, cell, labels) for cell in flagged.tolist()]
+    return pl.Series(texts, dtype=pl.String).gather(choice)

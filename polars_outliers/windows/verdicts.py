@@ -1,0 +1,95 @@
+"""From a table to a verdict on each of its windows."""
+
+import numpy as np
+import polars as pl
+
+from polars_outliers.detectors.collective.volume import Series, Volume, judge_volumes, repeats
+from polars_outliers.detectors.points import Points
+from polars_outliers.runtime.arrays import Bools, Floats
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.table.flags import cuts_for_share
+from polars_outliers.windows.evidence import ENOUGH_HISTORY, Evidence, compare
+from polars_outliers.windows.grid import Grid
+from polars_outliers.windows.histograms import count_rows
+from polars_outliers.windows.plan import Plan
+
+DEFAULT_CUT = 4.5
+
+
+class Verdicts:
+    """Arrays here have one entry per window of the grid, unless they say otherwise."""
+
+    def __init__(self, source: pl.DataFrame | pl.LazyFrame, plan: Plan) -> None:
+        self.grid = grid = Grid(source, plan)
+        options, count = plan.options, grid.window_count
+        against = options.against if plan.clock else "all"
+        if against == "auto" and grid.groups.sizes.max(initial=0) < ENOUGH_HISTORY:
+            against = "all"
+        self._histograms = count_rows(grid, per_group=against in ("auto", "history"))
+        self.cell_rows = self._histograms.rows
+        self.rows = self.cell_rows[:count]
+        self.volume = self._judge_volumes()
+
+        self.shape = np.full(count, np.nan)
+        self.evidence: list[Evidence] = []
+        self.evidence_of, self.place_of = np.full((2, count), -1)
+        self._judge_shapes(against)
+
+        self.size, self.repeated, self.factor = np.zeros(count), np.zeros(count), self.rows
+        if options.volume:
+            self.size = self.volume.surprise
+            counts = np.hstack([histogram.counts[:count] for histogram in self._histograms.single])
+            self.repeated, self.factor = repeats(counts, self._volume_groups)
+        # Independent pieces of evidence, each in standard deviations.
+        self.scores = np.sqrt(np.fmax(self.shape, 0) ** 2 + self.size**2 + self.repeated**2)
+        expected = (self.rows == 0) & (self.size > 0) & (self.volume.expected >= options.min_rows)
+        judged = ~np.isnan(self.shape) | expected | (self.scores > DEFAULT_CUT)
+        self.scores[~judged] = np.nan
+        self.flags = self.scores > self._cut(self.scores[judged])
+
+    @property
+    def _volume_groups(self) -> Groups:
+        grid = self.grid
+        return grid.groups if grid.plan.clock else Groups.of_sizes([grid.window_count])
+
+    def _judge_volumes(self) -> Volume:
+        grid, calendar = self.grid, self.grid.calendar
+        phases, lengths = calendar.phases[grid.slots], calendar.length[grid.slots]
+        series = Series(
+            self._volume_groups, self.rows, phases, calendar.cycle, grid.partial, lengths
+        )
+        return judge_volumes(series)
+
+    def _judge_shapes(self, against: str) -> None:
+        grid, groups = self.grid, self.grid.groups
+        eligible = self.rows >= grid.plan.options.min_rows
+        whole = eligible & ~grid.partial
+        typical = groups.per_row(groups.sum(self.rows * whole) / np.maximum(groups.sum(whole), 1))
+        expected = np.where(np.isnan(self.volume.expected), typical, self.volume.expected)
+        if against != "auto":
+            self._record(compare(grid, self._histograms, against, eligible, expected), eligible)
+            return
+        settled = eligible & groups.per_row(groups.sum(eligible) >= ENOUGH_HISTORY)
+        self._record(compare(grid, self._histograms, "history", settled, expected), settled)
+        if (newcomers := eligible & ~settled).any():
+            shared = count_rows(grid, per_group=False)
+            self._record(compare(grid, shared, "all", eligible, expected), newcomers)
+
+    def _record(self, evidence: Evidence | None, wanted: Bools) -> None:
+        if evidence is not None:
+            places = np.flatnonzero(wanted[evidence.cells])
+            cells = evidence.cells[places]
+            self.shape[cells] = np.max(
+                [view.shape.surprise[places] for view in evidence.views], axis=0
+            )
+            self.evidence_of[cells], self.place_of[cells] = len(self.evidence), places
+            self.evidence.append(evidence)
+
+    def _cut(self, scores: Floats) -> float:
+        options = self.grid.plan.options
+        if options.contamination is not None and len(scores):
+            points = Points(
+                scores[:, None], Groups.of_sizes([len(scores)]), np.ones(len(scores), np.int64)
+            )
+            return float(cuts_for_share(scores, points, options.contamination)[0])
+        return DEFAULT_CUT if options.threshold is None else float(options.threshold)
