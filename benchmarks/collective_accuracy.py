@@ -1,4 +1,4 @@
-"""Planted anomalies, with the reverse filter on and off: python -m benchmarks.collective_accuracy"""
+"""F1 on planted anomalies, and the filter's effect: python -m benchmarks.collective_accuracy"""
 
 import numpy as np
 

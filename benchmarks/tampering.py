@@ -96,7 +96,7 @@ class Outcome(NamedTuple):
 
 def measure(scene, kind, share, **options):
     value = "ts" if kind == "burst" else "amount"
-    real_events = flagged_windows(scene.rows, value, scene.every)
+    real_events = flagged_windows(scene.rows, value, scene.every, **options)
     rows, planted = plant(scene, kind, share)
     found = flagged_windows(rows, value, scene.every, **options)
     new, wanted = found - real_events, planted - real_events

@@ -1,8 +1,7 @@
 """Best-bin-first: the approximate mode of the KD-tree, exact when backtracks are not limited.
 
-A query descends to a leaf, queueing the branches that it passes, and resumes from the best one.
-Branches are ranked by distance to their mean: in many dimensions nearly every box touches the
-query, so its distance bound can prune a branch but cannot rank it.
+A query descends to a leaf, queues the branches that it passes by their distance bound, and
+resumes from the nearest.
 """
 
 import numpy as np
@@ -10,10 +9,9 @@ import numpy as np
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.search import simd
-from polars_outliers.search.kdtree import MAX_DEPTH, Forest, node_id, split_levels
+from polars_outliers.search.kdtree import Forest, node_id
 from polars_outliers.search.leaves import (
     Nearest,
-    exact_square,
     first_lanes,
     kth_distance,
     rough_limit,
@@ -21,25 +19,7 @@ from polars_outliers.search.leaves import (
 )
 from polars_outliers.search.walk import Queries, Rules, offer_all
 
-
-def node_means(forest: Forest) -> Floats:
-    means = np.zeros_like(forest.low)
-    sums = np.add.reduceat(forest.points, forest.leaf_rows[:-1])
-    means[1::2] = sums / np.diff(forest.leaf_rows)[:, None]
-    for first, last in reversed(split_levels(forest.group_leaves)):
-        _merge_means(first, last, means)
-    return means
-
-
-@kernel
-def _merge_means(firsts: Ints, lasts: Ints, means: Floats) -> None:
-    for place in range(len(firsts)):
-        first, last = firsts[place], lasts[place]
-        middle = (first + last) // 2
-        for feature in range(means.shape[1]):
-            left = (middle - first) * means[node_id(first, middle), feature]
-            right = (last - middle) * means[node_id(middle, last), feature]
-            means[node_id(first, last), feature] = (left + right) / (last - first)
+_ROUNDING = 1 + 1e-12
 
 
 @kernel
@@ -47,37 +27,39 @@ def best_bin_first(
     start: int,
     stop: int,
     forest: Forest,
-    means: Floats,
     rules: Rules,
     queries: Queries,
     nearest: Nearest,
     max_backtracks: int,
 ) -> None:
-    room = min(len(forest.slack), (max_backtracks + nearest.k + 1) * MAX_DEPTH) + 2
-    ranks, branches = np.empty(room), np.empty(room, np.int64)
+    room = len(forest.slack) + 2  # queued branches never share a leaf
+    bounds, branches = np.empty(room), np.empty(room, np.int64)
     for packet in range(start, stop):
         group = queries.packet_group[packet]
         root = forest.group_leaves[group] << 32 | forest.group_leaves[group + 1]
         for query in range(queries.packet_rows[packet], queries.packet_rows[packet + 1]):
             for place in range(nearest.squared.shape[1]):
                 nearest.squared[query, place], nearest.points[query, place] = np.inf, -1
-            size, visits = _push(ranks, branches, 0, 0.0, root), 0
+            size, visits = _push(bounds, branches, 0, 0.0, root), 0
             # Past its budget a query still goes on until it has k neighbours.
             while size and (visits <= max_backtracks or kth_distance(nearest, query) == np.inf):
-                first, last = branches[0] >> 32, branches[0] & 0xFFFFFFFF
-                size = _pop(ranks, branches, size)
-                bound = _box_square(forest, node_id(first, last), queries.points, query)
-                if bound > nearest.squared[query, nearest.k - 1] * (1 + 1e-12):
-                    continue
-                while last - first > 1:
+                within = nearest.squared[query, nearest.k - 1] * _ROUNDING
+                bound, first, last = bounds[0], branches[0] >> 32, branches[0] & 0xFFFFFFFF
+                if bound > within:
+                    break
+                size = _pop(bounds, branches, size)
+                while last - first > 1 and bound <= within:
                     middle = (first + last) // 2
-                    left = exact_square(means, node_id(first, middle), queries.points, query)
-                    right = exact_square(means, node_id(middle, last), queries.points, query)
-                    passed = middle << 32 | last if left <= right else first << 32 | middle
-                    size = _push(ranks, branches, size, max(left, right), passed)
+                    left = _box_square(forest, node_id(first, middle), queries.points, query)
+                    right = _box_square(forest, node_id(middle, last), queries.points, query)
+                    if max(left, right) <= within:
+                        passed = middle << 32 | last if left <= right else first << 32 | middle
+                        size = _push(bounds, branches, size, max(left, right), passed)
                     first, last = (first, middle) if left <= right else (middle, last)
-                _scan(forest, first, rules, queries, query, nearest)
-                visits += 1
+                    bound = min(left, right)
+                if bound <= within:
+                    _scan(forest, first, rules, queries, query, nearest)
+                    visits += 1
             for place in range(nearest.squared.shape[1]):
                 nearest.squared[query, place] = np.sqrt(nearest.squared[query, place])
 
@@ -105,30 +87,28 @@ def _box_square(forest: Forest, node: int, points: Floats, query: int) -> float:
 
 
 @step
-def _push(ranks: Floats, branches: Ints, size: int, rank: float, branch: int) -> int:
-    if size == len(ranks):  # only a search far past its budget can fill the queue
-        return size
+def _push(bounds: Floats, branches: Ints, size: int, bound: float, branch: int) -> int:
     place = size
-    while place and ranks[np.uint64((place - 1) >> 1)] > rank:
+    while place and bounds[np.uint64((place - 1) >> 1)] > bound:
         parent = (place - 1) >> 1
-        ranks[np.uint64(place)] = ranks[np.uint64(parent)]
+        bounds[np.uint64(place)] = bounds[np.uint64(parent)]
         branches[np.uint64(place)] = branches[np.uint64(parent)]
         place = parent
-    ranks[np.uint64(place)], branches[np.uint64(place)] = rank, branch
+    bounds[np.uint64(place)], branches[np.uint64(place)] = bound, branch
     return size + 1
 
 
 @step
-def _pop(ranks: Floats, branches: Ints, size: int) -> int:
+def _pop(bounds: Floats, branches: Ints, size: int) -> int:
     size -= 1
-    rank, place = ranks[size], 0
+    bound, place = bounds[size], 0
     while 2 * place + 1 < size:
         left = 2 * place + 1
-        child = left + (ranks[np.uint64(left + 1)] < ranks[np.uint64(left)])
-        if ranks[np.uint64(child)] >= rank:
+        child = left + (bounds[np.uint64(left + 1)] < bounds[np.uint64(left)])
+        if bounds[np.uint64(child)] >= bound:
             break
-        ranks[np.uint64(place)] = ranks[np.uint64(child)]
+        bounds[np.uint64(place)] = bounds[np.uint64(child)]
         branches[np.uint64(place)] = branches[np.uint64(child)]
         place = child
-    ranks[place], branches[place] = rank, branches[size]
+    bounds[place], branches[place] = bound, branches[size]
     return size

@@ -10,7 +10,7 @@ from polars_outliers.limits import MAX_NEIGHBOUR_PAIRS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges, run_tasks, thread_count
-from polars_outliers.search.best_bin import best_bin_first, node_means
+from polars_outliers.search.best_bin import best_bin_first
 from polars_outliers.search.brute import compare_all_pairs
 from polars_outliers.search.kdtree import MIXED, build_forest, sole_labels
 from polars_outliers.search.leaves import Nearest
@@ -123,7 +123,7 @@ class Index:
     def _best_bin_first(
         self, rules: Rules, queries: Queries, nearest: Nearest, max_backtracks: int
     ) -> Neighbours:
-        shared = (self._forest, node_means(self._forest), rules, queries, nearest, max_backtracks)
+        shared = (self._forest, rules, queries, nearest, max_backtracks)
         run_ranges(best_bin_first, len(queries.packet_group), _PACKETS_PER_TASK[0], *shared)
         return _finish(nearest)
 

@@ -54,7 +54,7 @@ def build_forest(points: Floats, groups: Groups) -> Forest:
         slack=np.empty(leaf_count),
     )
     keys = np.empty(len(points))
-    levels = split_levels(leaves.offsets)
+    levels = _levels(leaves.offsets)
     for first, last in levels:
         nodes_per_task = -(-_LEAVES_PER_TASK * len(first) // int((last - first).sum()))
         run_ranges(_split_nodes, len(first), nodes_per_task, first, last, points, keys, forest)
@@ -69,12 +69,12 @@ def sole_labels(forest: Forest, labels: Ints) -> Ints:
     low, high = np.zeros((2, len(forest.low), 1))
     low[1::2, 0] = np.minimum.reduceat(labels, forest.leaf_rows[:-1])
     high[1::2, 0] = np.maximum.reduceat(labels, forest.leaf_rows[:-1])
-    for first, last in reversed(split_levels(forest.group_leaves)):
+    for first, last in reversed(_levels(forest.group_leaves)):
         _merge_boxes(first, last, low, high)
     return np.where(low == high, low, MIXED)[:, 0].astype(np.int64)
 
 
-def split_levels(group_leaves: Ints) -> list[tuple[Ints, Ints]]:
+def _levels(group_leaves: Ints) -> list[tuple[Ints, Ints]]:
     """The leaf ranges of the nodes that split, from the roots down."""
     levels = []
     first, last = group_leaves[:-1], group_leaves[1:]

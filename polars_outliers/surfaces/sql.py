@@ -94,7 +94,7 @@ def register(connection: "DuckDBPyConnection") -> None:
             members = ", ".join(f"{column} {kind}" for column, kind in columns.items())
             connection.create_function(  # type: ignore[call-overload]
                 name,
-                arrow_function(detector),
+                arrow_function(detector),  # type: ignore[arg-type]
                 None,
                 f"STRUCT({members})[]",
                 type="arrow",

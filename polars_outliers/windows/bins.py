@@ -34,10 +34,7 @@ class Sketch:
         self._keys, self._counts = np.empty(0, np.uint64), np.empty(0, np.int64)
         self._shifts, self._room = np.zeros(scales, np.int64), room
 
-    def add(self, scales: Ints, codes: Ints) -> None:
-        """A negative scale or code leaves the row out."""
-        keys = _make_keys(scales, codes, self._shifts)
-        keys.sort()
+    def add(self, keys: Keys) -> None:
         self._keys, self._counts = _merge(self._keys, self._counts, keys, self._shifts, self._room)
 
     def bins(self, wanted: int, ordered: bool) -> Bins:
@@ -84,14 +81,19 @@ class Sketch:
         )
 
 
+def sorted_keys(scales: Ints, codes: Ints) -> Keys:
+    """Rows ready for a sketch. A negative scale or code leaves the row out."""
+    keys = _make_keys(scales, codes)
+    keys.sort()
+    return keys
+
+
 @kernel
-def _make_keys(scales: Ints, codes: Ints, shifts: Ints) -> Keys:
+def _make_keys(scales: Ints, codes: Ints) -> Keys:
     keys, count = np.empty(len(codes), np.uint64), 0
     for row in range(len(codes)):
-        if scales[row] >= 0 and codes[row] >= 0:
-            shift = shifts[scales[row]]
-            keys[count] = scales[row] << CODE_BITS | codes[row] >> shift << shift
-            count += 1
+        keys[count] = np.int64(scales[row]) << CODE_BITS | codes[row]
+        count += scales[row] >= 0 and codes[row] >= 0
     return keys[:count]
 
 
@@ -101,21 +103,28 @@ def _merge(keys: Keys, counts: Ints, new: Keys, shifts: Ints, room: int) -> tupl
         np.empty(len(keys) + len(new), np.uint64),
         np.empty(len(keys) + len(new), np.int64),
     )
-    old = fresh = size = begin = 0
+    old = fresh = size = np.uint64(0)
+    one, scale_bits, ended = np.uint64(1), np.uint64(CODE_BITS), ~np.uint64(0)
     while old < len(keys) or fresh < len(new):
-        if fresh == len(new) or (old < len(keys) and keys[old] <= new[fresh]):
-            key, count = keys[old], counts[old]
-            old += 1
-        else:
-            key, count = new[fresh], 0
-        while fresh < len(new) and new[fresh] == key:
-            count += 1
-            fresh += 1
-        if size and (key ^ merged[begin]) >> np.uint64(CODE_BITS):
-            size = begin = _fit(merged, totals, begin, size, shifts, room)
-        merged[size], totals[size] = key, count
-        size += 1
-    size = _fit(merged, totals, begin, size, shifts, room)
+        begin = size
+        scale = (
+            min(keys[old] if old < len(keys) else ended, new[fresh] if fresh < len(new) else ended)
+            >> scale_bits
+        )
+        shift, previous, total = np.uint64(shifts[scale]), ended, 0
+        while True:  # free of branches on the keys, which no processor could predict
+            kept = keys[old] if old < len(keys) else ended
+            added = new[fresh] if fresh < len(new) else ended
+            key, is_old = min(kept, added) >> shift << shift, kept <= added
+            if min(kept, added) == ended or key >> scale_bits != scale:
+                break
+            total = total * (key == previous) + (counts[old] if is_old else 1)
+            size += np.uint64(key != previous)
+            merged[size - one], totals[size - one], previous = key, total, key
+            old, fresh = old + np.uint64(is_old), fresh + np.uint64(not is_old)
+        size = np.uint64(
+            _fit(merged, totals, int(np.int64(begin)), int(np.int64(size)), shifts, room)
+        )
     return merged[:size], totals[:size]
 
 

@@ -13,7 +13,7 @@ from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.search.distinct import mix
 from polars_outliers.windows.calendar import DAY
-from polars_outliers.windows.grid import Batch, Grid
+from polars_outliers.windows.grid import Batch, Grid, read_only
 
 CODE_BITS = 42
 MISSING = -1
@@ -57,12 +57,10 @@ def encode(variable: Variable, batch: Batch, grid: Grid) -> Ints:
     if variable.kind == "category":
         return category_codes(column)
     if variable.is_timing:
-        numbers = _timing(variable, batch, grid)
+        column = pl.Series(_timing(variable, batch, grid))
     elif variable.kind == "duration":
-        numbers = column.dt.total_seconds(fractional=True).to_numpy()
-    else:
-        numbers = column.cast(pl.Float64).to_numpy()
-    return _number_codes(np.require(numbers, requirements=["C", "W"]))
+        column = column.dt.total_seconds(fractional=True)
+    return _number_codes(read_only(column.cast(pl.Float64)))
 
 
 def _timing(variable: Variable, batch: Batch, grid: Grid) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from polars_outliers.detectors.collective.shape import Comparison, Shape, judge_shapes
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
+from polars_outliers.runtime.threads import run_tasks
 from polars_outliers.windows.grid import Grid
 from polars_outliers.windows.histograms import SIDE, Histogram, Histograms, JointHistogram
 
@@ -41,22 +42,24 @@ def compare(
     groups, slots = grid.groups.ids[cells], grid.slots[cells]
     scales = histograms.scale_of_group[groups]
     shortfall = np.where(grid.partial[cells], expected_rows[cells], 0.0)
-    views = []
-    for histogram, by_quarters, counts in _views(histograms, cells, scales):
-        used = counts.any(axis=0)  # bins that no window has would only slow the search
-        padded = _pad(counts[:, used].astype(np.float64, order="C"), shortfall, groups)
-        parts = [histogram] if isinstance(histogram, Histogram) else histogram[:2]
+
+    def judge(histogram: Histogram | JointHistogram, by_quarters: bool, counts: Ints) -> View:
+        parts = (
+            [histogram] if isinstance(histogram, Histogram) else [histogram.first, histogram.second]
+        )
         timing = any(part.variable.is_timing for part in parts)
         draws = counts.sum(axis=1, dtype=np.float64)
         if timing and histograms.moments is not None:
             draws = np.minimum(draws, histograms.moments[cells])
-        surprise, narrow = judge_shapes(padded, draws, comparison, grid.plan.options)
+        used = counts.any(axis=0)  # bins that no window has would only slow the search
+        padded = _pad(counts[:, used].astype(np.float64, order="C"), shortfall, groups)
         usual = np.zeros(counts.shape, np.float32)
-        usual[:, used] = narrow
+        surprise, usual[:, used] = judge_shapes(padded, draws, comparison, grid.plan.options)
         if timing:
             surprise[grid.calendar.clock_changes[slots]] = 0.0
-        views.append(View(histogram, by_quarters, counts, Shape(surprise, usual)))  # type: ignore[arg-type]
-    return Evidence(against, cells, scales, views)
+        return View(histogram, by_quarters, counts, Shape(surprise, usual))  # type: ignore[arg-type]
+
+    return Evidence(against, cells, scales, run_tasks(judge, _views(histograms, cells, scales)))
 
 
 def _arrange(grid: Grid, against: str, eligible: Bools) -> tuple[Ints, Comparison]:
@@ -102,7 +105,7 @@ def _pad(counts: Floats, expected_rows: Floats, groups: Ints) -> Floats:
         totals = np.column_stack([np.bincount(groups, column) for column in counts.T])[
             groups[short]
         ]
-        totals -= counts[short]
+        totals = totals - counts[short]
         usual = totals * (expected_rows[short] / np.maximum(totals.sum(axis=1), 1))[:, None]
         lacking = np.maximum(usual - counts[short], 0)
         absent = expected_rows[short] - counts[short].sum(axis=1)

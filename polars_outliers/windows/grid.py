@@ -4,8 +4,9 @@ A *cell* is one group's window. Each group has one more cell, at the very end of
 rows that have no window.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,12 +18,14 @@ from polars_outliers.limits import MAX_GROUPS, MAX_WINDOWS
 from polars_outliers.runtime.arrays import Bools, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
+from polars_outliers.runtime.threads import run_tasks, thread_count
 from polars_outliers.table.columns import by_name
 from polars_outliers.table.schema import check_calendar_range
 from polars_outliers.windows.calendar import Calendar, make_calendar, single_window
 from polars_outliers.windows.plan import Plan
 
-_BATCH_ROWS = 500_000
+T = TypeVar("T")
+_BATCH_ROWS, _MOST_BATCHES = 500_000, 8
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -37,6 +40,7 @@ class Batch(NamedTuple):
 class Grid:
     def __init__(self, source: pl.DataFrame | pl.LazyFrame, plan: Plan) -> None:
         self.plan, self._eager = plan, isinstance(source, pl.DataFrame)
+        self._located: list[Batch] | None = None
         keys = [by_name(name).alias(f"key {place}") for place, name in enumerate(plan.keys)]
         time = plan.clock.microseconds(by_name(plan.time)) if plan.clock else pl.lit(0, pl.Int64)
         values = [by_name(name).alias(f"value {place}") for place, name in enumerate(plan.values)]
@@ -78,7 +82,7 @@ class Grid:
         if self.window_count > MAX_WINDOWS:
             raise LimitError(
                 f"{len(begin):,} groups span {self.window_count:,} windows, empty ones included, "
-                f"past the limit of {MAX_WINDOWS:,}. Use longer windows, fewer groups, or start and end."
+                f"past the limit of {MAX_WINDOWS:,}. Use longer windows, or start and end."
             )
         self.cell_count = self.window_count + len(self.groups)
         self.slots = self.groups.positions + self.groups.per_row(begin)
@@ -90,35 +94,40 @@ class Grid:
         opening = (self.groups.positions == 0) & ~((self.slots == 0) & calendar.starts_whole)
         return opening | ((self.slots == len(calendar.phases) - 1) & (not calendar.ends_whole))
 
-    def batches(self) -> Iterator[Batch]:
-        """Stream the source once, in order."""
-        rows = self._rows.select(
-            cs.starts_with("value"), pl.col("time").fill_null(_NO_TIME), hash=self._hash
-        )
-        # A frame in memory may be inside a Polars callback, where a second stream could deadlock.
-        frames = (
-            rows.collect().iter_slices(_BATCH_ROWS)
-            if self._eager
-            else rows.collect_batches(chunk_size=_BATCH_ROWS)
-        )
-        for frame in frames:
-            times, hashes = (
-                np.require(frame[name].to_numpy(), requirements="W") for name in ("time", "hash")
+    def map_batches(self, function: Callable[[Batch], T]) -> Iterator[T]:
+        """Stream the source once, in order, working on as many batches as there are threads."""
+        time = pl.col("time").fill_null(_NO_TIME)
+        rows = self._rows.select(cs.starts_with("value"), time, hash=self._hash)
+        if not self._eager:
+            frames = rows.collect_batches(chunk_size=_BATCH_ROWS)
+            return _in_waves(lambda frame: function(self._batch(frame)), frames)
+        # A frame may be inside a Polars callback, where a second stream could deadlock.
+        if self._located is None:
+            self._located = list(_in_waves(self._batch, rows.collect().iter_slices(_BATCH_ROWS)))
+        return _in_waves(function, self._located)
+
+    def _batch(self, frame: pl.DataFrame) -> Batch:
+        times, hashes = (read_only(frame[name]) for name in ("time", "hash"))
+        layout = (self.calendar.edges, self._first_slots, self.groups.offsets)
+        groups, slots, cells = _locate(hashes, times, self._hashes, self._by_hash, *layout)
+        if len(cells) and cells.min() < 0:
+            raise ColumnError(
+                "The source gave other rows when it was read again. Collect it first."
             )
-            groups, slots, cells = _locate(
-                hashes,
-                times,
-                self._hashes,
-                self._by_hash,
-                self.calendar.edges,
-                self._first_slots,
-                self.groups.offsets,
-            )
-            if len(cells) and cells.min() < 0:
-                raise ColumnError(
-                    "The source gave other rows when read again. Collect it first, so that it stays put."
-                )
-            yield Batch(frame.drop("time", "hash"), times, groups, slots, cells)
+        return Batch(frame.drop("time", "hash"), times, groups, slots, cells)
+
+
+def _in_waves(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    rest = iter(items)
+    while tasks := [(item,) for item in islice(rest, min(thread_count(), _MOST_BATCHES))]:
+        yield from run_tasks(function, tasks)
+
+
+def read_only(column: pl.Series) -> NDArray[Any]:
+    """Polars lends some arrays and copies others, and numba would compile once for each kind."""
+    array = np.ascontiguousarray(column.to_numpy())
+    array.flags.writeable = False
+    return array
 
 
 @kernel
@@ -132,10 +141,10 @@ def _locate(
     offsets: Ints,
 ) -> tuple[Ints, Ints, Ints]:
     """Each row's group, slot and cell; the cell is -1 for a row that the census did not see."""
-    groups, slots = np.zeros(len(times), np.int64), np.zeros(len(times), np.int64)
-    cells = np.zeros(len(times), np.int64)
+    groups, slots = np.zeros(len(times), np.int32), np.zeros(len(times), np.int32)
+    cells = np.zeros(len(times), np.int32)
     # Hashes and windows are both evenly spread, so a guess lands on or beside the answer.
-    bits = np.uint64(62 - int(np.log2(len(known) + 1.0)))
+    bits = np.uint64(64 - min(int(np.log2(len(known) + 1.0)) + 4, 20))
     starts = np.zeros((1 << (64 - int(bits))) + 1, np.int64)
     for key in known:
         starts[np.int64(key >> bits) + 1] += 1

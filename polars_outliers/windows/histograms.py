@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.search.distinct import mix
-from polars_outliers.windows.bins import COARSE_BINS, Bins, Sketch, assign_bins
+from polars_outliers.windows.bins import COARSE_BINS, Bins, Keys, Sketch, assign_bins, sorted_keys
 from polars_outliers.windows.codes import Variable, encode, variables
 from polars_outliers.windows.grid import Batch, Grid
 
-_ROOM_PER_BIN = 32
+_ROOM_PER_BIN = 24
 _ROOM_FOR_CATEGORIES = 4096
 _ALL_PAIRS_UP_TO = 4
 _MOMENT_BITS, _MINUTE = 1024, 60_000_000
@@ -51,7 +51,7 @@ def count_rows(grid: Grid, per_group: bool) -> Histograms:
     scale_count, wanted = len(grid.groups) if per_group else 1, grid.plan.options.bins
 
     def scales_of(batch: Batch) -> Ints:
-        return np.where(batch.slots >= 0, batch.groups if per_group else 0, -1)
+        return np.where(batch.slots >= 0, batch.groups if per_group else np.int32(0), np.int32(-1))
 
     found = variables(grid)
     sketches = [
@@ -60,10 +60,13 @@ def count_rows(grid: Grid, per_group: bool) -> Histograms:
         )
         for v in found
     ]
-    for batch in grid.batches():
-        scales = scales_of(batch)
-        for variable, sketch in zip(found, sketches, strict=True):
-            sketch.add(scales, encode(variable, batch, grid))
+
+    def keys_of(batch: Batch) -> list[Keys]:
+        return [sorted_keys(scales_of(batch), encode(variable, batch, grid)) for variable in found]
+
+    for keys in grid.map_batches(keys_of):
+        for sketch, column in zip(sketches, keys, strict=True):
+            sketch.add(column)
 
     single = []
     for variable, sketch in zip(found, sketches, strict=True):
@@ -79,17 +82,21 @@ def count_rows(grid: Grid, per_group: bool) -> Histograms:
         if found[a].place != found[b].place
     }
     moments = _Moments(grid.cell_count) if any(v.is_timing for v in found) else None
-    for batch in grid.batches():
-        scales, quarters = scales_of(batch), []
+
+    def bins_of(batch: Batch) -> tuple[Batch, list[Ints]]:
+        scales = scales_of(batch)
+        chosen = [assign_bins(h.bins.lows, scales, encode(h.variable, batch, grid)) for h in single]
+        quarters = [
+            h.bins.coarse[scales, bins] for h, bins in zip(single, chosen, strict=True) if joint
+        ]
+        return batch, chosen + [quarters[a] * SIDE + quarters[b] for a, b in joint]
+
+    tables = [histogram.counts for histogram in single] + [pair.counts for pair in joint.values()]
+    for batch, chosen in grid.map_batches(bins_of):
+        for counts, column_bins in zip(tables, chosen, strict=True):
+            _tally(counts, batch.cells, column_bins)
         if moments:
             moments.add(batch)
-        for variable, bins, counts in single:
-            chosen = assign_bins(bins.lows, scales, encode(variable, batch, grid))
-            _tally(counts, batch.cells, chosen)
-            if joint:
-                quarters.append(bins.coarse[scales, chosen])
-        for (a, b), histogram in joint.items():
-            _tally(histogram.counts, batch.cells, quarters[a] * SIDE + quarters[b])
     return Histograms(
         single, list(joint.values()), scale_of_group, moments.counts() if moments else None
     )

@@ -46,8 +46,8 @@ class Labels:
         if start == end:
             return f"at {start}"
         if not one_value and (first == 1) != (last == np.count_nonzero(bins.coarse[scale])):
-            return f"up to {end}" if first == 1 else f"from {start} up"
-        return f"in {start}{' to ' if low < 0 else '-'}{end}"
+            return f"up to {end}" if first == 1 else f"at or over {start}"
+        return f"in {start}{' to ' if low < 0 or ' ' in end else '-'}{end}"
 
     def of_quarters(
         self, histogram: Histogram, cell: int, scale: int, first: int, last: int
@@ -71,7 +71,7 @@ class Labels:
         owners = np.full(self._grid.cell_count, _OTHER_CELLS)
         owners[self._cells] = self._cells
         counts = pl.DataFrame(schema={"cell": pl.Int64, "name": pl.String, "len": pl.UInt32})
-        for batch in self._grid.batches():
+        for batch in self._grid.map_batches(lambda batch: batch):
             names = batch.values.to_series(place).cast(pl.String)
             new = (
                 pl.DataFrame({"cell": owners[batch.cells], "name": names})
@@ -91,7 +91,8 @@ def _show(number: float, width: float, histogram: Histogram) -> str:
     if kind == "time of day":
         return f"{int(number + 0.001) // 3600:02}:{int(number + 0.001) // 60 % 60:02}"
     if kind in ("offset", "duration") and 1 <= number < 1e12:
-        return str(timedelta(seconds=round(number)))
+        days, seconds = divmod(round(number), 86_400)
+        return f"{days}d {timedelta(seconds=seconds)}".removeprefix("0d ")
     if not 1e-9 < abs(number) < 1e15:
         return f"{number:.3g}" if abs(number) > 1e-300 else "0"
     if kind == "whole number":

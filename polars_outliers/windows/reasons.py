@@ -21,9 +21,11 @@ def explain(verdicts: Verdicts, cell: int, labels: Labels) -> str:
     if shape and verdicts.evidence_of[cell] >= 0:
         evidence = verdicts.evidence[verdicts.evidence_of[cell]]
         parts.append(_unusual_shape(evidence, verdicts.place_of[cell], labels))
-    if (size or repeated) and verdicts.size[cell] > 0:
+    if (size or repeated) and verdicts.volume.surprise[cell] >= verdicts.size[cell] / 2 > 0:
         when = verdicts.grid.calendar.phase_name(verdicts.grid.slots[cell])
         parts.append(_unusual_volume(verdicts.rows[cell], verdicts.volume.expected[cell], when))
+    elif size and verdicts.size[cell] > 0:
+        parts.append("rows at over twice as many separate times as usual")
     if repeated and verdicts.repeated[cell] > 0:
         parts.append(f"all counts are multiples of {verdicts.factor[cell]}, as if loaded again")
     return "; ".join(parts)

@@ -1,5 +1,6 @@
 """The verdicts as a table: one row per window, or one per input row."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,7 +27,7 @@ def for_rows(source: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     """The result columns of each input row's window."""
     verdicts = Verdicts(source, plan)
     filled = verdicts.cell_rows > 0
-    cells = np.concatenate([np.empty(0, int), *(batch.cells for batch in verdicts.grid.batches())])
+    cells = np.concatenate([np.empty(0, int), *verdicts.grid.map_batches(lambda b: b.cells)])
     return _columns(verdicts, np.flatnonzero(filled))[(np.cumsum(filled) - 1)[cells]]
 
 
@@ -49,7 +50,7 @@ def distributions(source: Source, plan: Plan, window: Mapping[str, Any]) -> pl.D
             shares, usual = counts[place] / counts[place].sum(), shape.usual[place]
             for slot in np.flatnonzero(shares + usual).tolist():
                 label = labels.of_bins(histogram, found[0], evidence.scales[place], slot, slot)
-                label = label.removeprefix("in ").removeprefix("at ").removeprefix("is ")
+                label = re.sub(r"^(in|is|at(?! or)) ", "", label)
                 rows.append((histogram.variable.title, label, shares[slot], float(usual[slot])))
     return pl.DataFrame(rows, ["column", "bin", "this window", "usual"], orient="row")
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from polars_outliers.detectors.collective.volume import Series, Volume, judge_volumes, repeats
 from polars_outliers.detectors.points import Points
-from polars_outliers.runtime.arrays import Bools, Floats
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.table.flags import cuts_for_share
 from polars_outliers.windows.evidence import ENOUGH_HISTORY, Evidence, compare
@@ -28,7 +28,7 @@ class Verdicts:
         self._histograms = count_rows(grid, per_group=against in ("auto", "history"))
         self.cell_rows = self._histograms.rows
         self.rows = self.cell_rows[:count]
-        self.volume = self._judge_volumes()
+        self.volume = self._judge_volumes(self.rows)
 
         self.shape = np.full(count, np.nan)
         self.evidence: list[Evidence] = []
@@ -38,12 +38,19 @@ class Verdicts:
         self.size, self.repeated, self.factor = np.zeros(count), np.zeros(count), self.rows
         if options.volume:
             self.size = self.volume.surprise
+            if (moments := self._histograms.moments) is not None:
+                # One basket of many lines hides a burst of many baskets.
+                by_moments = self._judge_volumes(
+                    np.minimum(moments[:count].round(), self.rows).astype(int)
+                )
+                surge = (moments[:count] > 2 * by_moments.expected) & (self.rows > 0)
+                self.size = np.maximum(self.size, by_moments.surprise * surge)
             counts = np.hstack([histogram.counts[:count] for histogram in self._histograms.single])
             self.repeated, self.factor = repeats(counts, self._volume_groups)
         # Independent pieces of evidence, each in standard deviations.
         self.scores = np.sqrt(np.fmax(self.shape, 0) ** 2 + self.size**2 + self.repeated**2)
         expected = (self.rows == 0) & (self.size > 0) & (self.volume.expected >= options.min_rows)
-        judged = ~np.isnan(self.shape) | expected | (self.scores > DEFAULT_CUT)
+        judged = ~np.isnan(self.shape) | expected | ((self.scores > DEFAULT_CUT) & (self.rows > 0))
         self.scores[~judged] = np.nan
         self.flags = self.scores > self._cut(self.scores[judged])
 
@@ -52,12 +59,10 @@ class Verdicts:
         grid = self.grid
         return grid.groups if grid.plan.clock else Groups.of_sizes([grid.window_count])
 
-    def _judge_volumes(self) -> Volume:
+    def _judge_volumes(self, counts: Ints) -> Volume:
         grid, calendar = self.grid, self.grid.calendar
         phases, lengths = calendar.phases[grid.slots], calendar.length[grid.slots]
-        series = Series(
-            self._volume_groups, self.rows, phases, calendar.cycle, grid.partial, lengths
-        )
+        series = Series(self._volume_groups, counts, phases, calendar.cycle, grid.partial, lengths)
         return judge_volumes(series)
 
     def _judge_shapes(self, against: str) -> None:

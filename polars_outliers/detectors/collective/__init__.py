@@ -62,7 +62,7 @@ class Collective(Detector):
     volume: bool = True
     reverse_filter: bool = True
     search: Search = "auto"
-    max_backtracks: int = 160
+    max_backtracks: int = 105
     output: Output = "windows"
 
     def __post_init__(self) -> None:

@@ -61,7 +61,7 @@ def surprise(squares: Floats, noise: Floats, pools: Groups, usable: Bools) -> Fl
 
 
 def far_larger(sizes: Floats, pools: Groups) -> Bools:
-    """Windows so much larger than the rest that they alone would set a, and so excuse themselves."""
+    """Windows so much larger than the rest that they alone would set a, and excuse themselves."""
     logs = np.log(sizes)
     excess = logs - pools.per_row(pools.quantile(pools.sort(logs), 0.5))
     lower_spread = pools.quantile(pools.sort(-excess), 0.84)

@@ -22,8 +22,9 @@ from polars_outliers.search.index import Index
 _TELLING_ROWS = 2000
 _SUSPECT = 3.0
 _RHYTHM, _RHYTHM_WINDOWS = 1.25, 3
-_VOUCHERS = 3
-_EXACT_WINDOWS, _EXACT_BINS = 20_000, 8
+_VOUCHERS, _LEANING, _MASKED = 3, 0.1, 1.25
+_CHOICE = 0.12
+_EXACT_WINDOWS, _EXACT_BINS = 200_000, 8
 _WINDOWS_PER_TASK = 5000
 
 
@@ -55,26 +56,29 @@ def judge_shapes(
     near = search.neighbours()
     everyone = np.ones(len(counts), bool)
     shape = windows.against_neighbours(near, wanted, everyone)
-    if options.reverse_filter:
-        suspect = (shape.surprise > _SUSPECT) | _apart_from_home(windows, homes)
-        trusted = _reverse_filter(near, wanted, suspect, sets)
-        if not trusted.all():
-            search.replace_untrusted(near, trusted)
-            shape = windows.against_neighbours(near, wanted, trusted)
+    if not options.reverse_filter:
+        return shape
+
+    # The reverse filter asks who counts a suspect as a neighbour.
+    suspect = (shape.surprise > _SUSPECT) | _apart_from_home(windows, homes)
+    counted = (np.arange(near.shape[1]) < wanted[:, None]) & (near >= 0) & suspect[near]
+    votes = np.bincount(near[counted & ~suspect[:, None]], minlength=len(near))
+    # A far larger window has so little noise that it is near everyone, which clears it of nothing.
+    cleared = suspect & windows.usual_size & (votes >= np.maximum(_VOUCHERS, wanted // 4))
+    trusted = ~suspect | cleared
+    trusted |= sets.per_row(sets.sum(trusted) < 2)
+    # Suspects that lean on other suspects are judged again, against trusted windows alone.
+    exposed = ~trusted & ((counted & ~trusted[near]).sum(axis=1) >= _LEANING * wanted)
+    if exposed.any():
+        search.replace_untrusted(near, trusted)
+        again = windows.against_neighbours(near, wanted, trusted)
+        exposed &= again.surprise > shape.surprise + _MASKED
+        shape.surprise[exposed], shape.usual[exposed] = (
+            again.surprise[exposed],
+            again.usual[exposed],
+        )
+    shape.surprise[cleared] = np.minimum(shape.surprise[cleared], _SUSPECT)
     return shape
-
-
-def _reverse_filter(near: Ints, wanted: Ints, suspect: Bools, sets: Groups) -> Bools:
-    """Trust all but the suspects, and then each suspect that trusted windows count as a neighbour.
-
-    Anomalies that are only each other's neighbours stay out, and stop vouching for each other.
-    """
-    counted = (np.arange(near.shape[1]) < wanted[:, None]) & (near >= 0)
-    counted &= suspect[near]
-    voters, candidates = np.nonzero(counted)[0], near[counted]
-    votes = np.bincount(candidates[~suspect[voters]], minlength=len(near))
-    trusted = ~suspect | (votes >= np.maximum(_VOUCHERS, wanted // 4))
-    return trusted | sets.per_row(sets.sum(trusted) < 2)
 
 
 def _apart_from_home(windows: "_Windows", homes: Ints) -> Bools:
@@ -111,7 +115,7 @@ class _Windows:
         # Large windows say more, but one huge window must not speak for all.
         self._weights = np.sqrt(self.rows)
         self._noise_of_one_row = comparison.sets.per_row(self._sampling_noise())
-        self._usual_size = ~far_larger(draws, comparison.pools)
+        self.usual_size = ~far_larger(draws, comparison.pools)
         self._last_homes: tuple[Ints, Floats] | None = None
 
     def against_neighbours(self, near: Ints, wanted: Ints, trusted: Bools) -> Shape:
@@ -119,10 +123,11 @@ class _Windows:
         shared = (near, wanted, self.shares, self._weights, usual, noise)
         run_ranges(_pool_neighbours, len(near), _WINDOWS_PER_TASK, *shared)
         squares = divergences(self.shares, usual, self.options.distance)
+        # The more windows there are to choose from, the nearer the nearest are by chance.
+        sets = self.comparison.sets
+        squares *= np.maximum(sets.per_row(sets.sizes) / (2 * self.options.k), 1) ** _CHOICE
         return Shape(
-            surprise(
-                squares, self._noise(noise), self.comparison.pools, trusted & self._usual_size
-            ),
+            surprise(squares, self._noise(noise), self.comparison.pools, trusted & self.usual_size),
             usual,
         )
 
@@ -138,14 +143,14 @@ class _Windows:
             squares = divergences(self.shares, middles[homes], self.options.distance)
             misses = squares / noise
             central = misses <= members.quantile(members.sort(misses[order]), 0.7)[homes]
-        self._last_homes = homes, surprise(squares, noise, pools, self._usual_size)
+        self._last_homes = homes, surprise(squares, noise, pools, self.usual_size)
         return self._last_homes[1]
 
     def _noise(self, of_reference: Floats | float) -> Floats:
         return self._noise_of_one_row * (1 / self.rows + of_reference + 1 / _TELLING_ROWS)
 
     def _sampling_noise(self) -> Floats:
-        """Per set, rows times the divergence of a sample from the distribution that it came from."""
+        """Per set, rows times the divergence of a sample from its own distribution."""
         sets, width, rows = self.comparison.sets, self.shares.shape[1], 1e6
         middles = _weighted_means(self.shares, self._weights, sets.ids, len(sets))
         # A bin that a typical window leaves empty adds little noise.
@@ -180,7 +185,7 @@ class _Search:
 
     def replace_untrusted(self, near: Ints, trusted: Bools) -> None:
         order = self._index.order
-        rows = np.flatnonzero((~np.append(trusted, True)[near]).any(axis=1)[order])
+        rows = np.flatnonzero(np.sum(~np.append(trusted, True)[near], axis=1)[order])
         found = self._index.neighbours_among(
             trusted[order], rows, self._shortlist, self._backtracks
         )

@@ -73,8 +73,8 @@ def _expected_rows(table: pl.DataFrame, usable: Bools, series: Series) -> tuple[
     log, in_phase = pl.col("log"), ("group", "phase")
     samples = table.select(log.count().over(in_phase)).to_series()
     if not series.cycle:
-        level = table.select(log.median().over("group").exp()).to_series()
-        return level.to_numpy(), samples.to_numpy()
+        usual = table.select(log.median().over("group").exp()).to_series()
+        return usual.to_numpy(), samples.to_numpy()
     lag = series.cycle * -(-7 // series.cycle)
     growth = pl.when(pl.col("place") >= lag).then((log - log.shift(lag)) / lag)
     # Growth is not extended past the last window that had rows.
@@ -100,14 +100,12 @@ def _moving_median(values: Floats, groups: Groups, reach: int) -> Floats:
     """Over the nearest values of the group that are not NaN; a gap takes the one before it."""
     present = ~np.isnan(values)
     kept = groups.where(present)
-    # Nulls between the groups let one rolling pass serve them all.
+    # Alternating infinities between the groups move no median, and let one pass serve them all.
     spaces = np.cumsum(np.where(kept.sizes > 0, reach, 0))
     places = np.arange(present.sum()) + kept.per_row(spaces)
-    spaced = np.full(len(places) + spaces[-1] + 1, np.nan)
+    spaced = np.tile([np.inf, -np.inf], (len(places) + spaces[-1] + reach) // 2 + 1)
     spaced[places] = values[present]
-    rolling = pl.Series(spaced, nan_to_null=True).rolling_median(
-        2 * reach + 1, min_samples=1, center=True
-    )
+    rolling = pl.Series(spaced).rolling_median(2 * reach + 1, center=True)
     medians = np.append(rolling.to_numpy()[places], np.nan)
     before = np.maximum(np.cumsum(present) - 1, groups.per_row(kept.starts))
     return medians[before]
