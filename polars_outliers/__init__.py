@@ -1,22 +1,46 @@
 """Outlier detection for Polars and DuckDB. Importing it adds the `.outliers` namespace."""
 
 from polars_outliers.datasets import make_transactions
-from polars_outliers.errors import ColumnError, LimitError, OptionError, OutliersError
+from polars_outliers.errors import ColumnError, LimitError, ModelError, OptionError, OutliersError
+from polars_outliers.models.model import Model, load
 from polars_outliers.surfaces import namespaces as _namespaces  # noqa: F401
 from polars_outliers.surfaces.chart import window_chart
-from polars_outliers.surfaces.functions import collective, knmod
+from polars_outliers.surfaces.functions import (
+    cof,
+    collective,
+    conditional,
+    detect,
+    inflo,
+    knmod,
+    knn,
+    lof,
+    ospca,
+)
+from polars_outliers.surfaces.models import fit, score
 from polars_outliers.surfaces.sql import register
 from polars_outliers.table.columns import default_features
 
 __all__ = [
     "ColumnError",
     "LimitError",
+    "Model",
+    "ModelError",
     "OptionError",
     "OutliersError",
+    "cof",
     "collective",
+    "conditional",
     "default_features",
+    "detect",
+    "fit",
+    "inflo",
     "knmod",
+    "knn",
+    "load",
+    "lof",
     "make_transactions",
+    "ospca",
     "register",
+    "score",
     "window_chart",
 ]

@@ -22,6 +22,10 @@ class LimitError(OutliersError, ValueError):
     """The input is past a stated limit."""
 
 
+class ModelError(OutliersError, ValueError):
+    """A model file cannot be read or written, or the model cannot do what was asked."""
+
+
 def suggest(name: str, known: Iterable[str], kind: str) -> str:
     """The end of a message about an unknown name: the likely one, then the choices."""
     names = list(known)

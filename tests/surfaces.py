@@ -4,23 +4,41 @@ from contextlib import contextmanager
 from functools import cache
 
 import duckdb
+import polars as pl
 import polars.selectors as cs
 import pytest
 
 import polars_outliers as po
 
 
+def with_context(run):
+    """`conditional` needs a context. One that says nothing makes it a detector like the others."""
+
+    def call(method, frame, features=None, **options):
+        if method != "conditional" or "given" in options:
+            return run(method, frame, features, **options)
+        frame = frame.with_columns(context=pl.repeat(True, pl.len()))
+        return run(method, frame, features, given="context", **options).drop("context")
+
+    return call
+
+
+@with_context
 def eager(method, frame, features=None, **options):
     return getattr(frame.outliers, method)(features, **options)
 
 
+@with_context
 def lazy(method, frame, features=None, **options):
     return getattr(frame.lazy().outliers, method)(features, **options).collect()
 
 
+@with_context
 def expression(method, frame, features=None, **options):
     if features is None:
-        features = po.default_features(frame, group_by=options.get("group_by"))
+        features = po.default_features(
+            frame, group_by=options.get("group_by"), given=options.get("given")
+        )
     scored = getattr(cs.by_name(features).as_expr().outliers, method)(**options)
     return frame.with_columns(packed_result=scored).unnest("packed_result")
 
@@ -48,6 +66,7 @@ def query(function, frame, *positional, **options):
     return connection.sql(f"FROM outliers_{function}({arguments})").pl()
 
 
+@with_context
 def sql(method, frame, features=None, **options):
     return query(method, frame, features, **options)
 

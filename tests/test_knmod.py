@@ -51,6 +51,11 @@ def test_one_wild_value_among_few_distinct_ones(knmod, values):
     assert result["outlier_cluster_size"][-1] == 1
 
 
+def test_one_true_among_falses(knmod):
+    result = knmod(pl.DataFrame({"refund": [True] + [False] * 300}), "refund")
+    assert result["outlier_reason"].drop_nulls().to_list() == ["refund true, neighbours near false"]
+
+
 def test_a_price_one_cent_from_a_common_one_is_ordinary(knmod):
     result = knmod(table([500, 10.00, *[9.99] * 30, *np.linspace(5, 15, 40)]))
     assert result["outlier_score"].arg_max() == 0

@@ -58,7 +58,6 @@ def slow_scores(rows, k, max_rows):
     for place, to_rows in enumerate(cdist(points, rows)):
         others = np.sort(to_rows[to_rows > 0])
         radius[place] = others[: max(1, min(k, len(others) // 2))].mean()
-        radius[place] *= min(1, len(others) / max_rows) ** (1 + 2 / len(others))
     weights = np.maximum(cdist(points, points), np.maximum.outer(radius, radius) / 2)
     tree = minimum_spanning_tree(weights).toarray()
 

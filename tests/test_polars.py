@@ -123,6 +123,8 @@ def test_too_many_neighbour_pairs_are_refused(monkeypatch):
 
 def test_copies_reach_the_search_as_one_point(monkeypatch):
     sizes, build = [], index.build_forest
-    monkeypatch.setattr(index, "build_forest", lambda p, g: sizes.append(len(p)) or build(p, g))
+    monkeypatch.setattr(
+        index, "build_forest", lambda p, *rest: sizes.append(len(p)) or build(p, *rest)
+    )
     table(list(range(50)) * 2000).outliers.knmod()
     assert sizes == [50]

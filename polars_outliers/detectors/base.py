@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args
 import polars as pl
 
 from polars_outliers.errors import LimitError, OptionError, suggest
+from polars_outliers.limits import MIN_GROUP_ROWS
 
 if TYPE_CHECKING:
-    from polars_outliers.detectors.points import Points, Scores
+    from polars_outliers.detectors.points import Points, Scores, State
+    from polars_outliers.runtime.arrays import Floats
 
 Columns = str | pl.Expr | Sequence[str | pl.Expr]
 Scale = Literal["robust", "standard", "none"]
@@ -55,9 +57,9 @@ class Detector:
         if threshold is not None and share is not None:
             raise OptionError("threshold and contamination both set the cut. Give only one.")
         if threshold is not None:
-            require("threshold", threshold, _is_number(threshold), "a number")
+            require("threshold", threshold, is_number(threshold), "a number")
         if share is not None:
-            in_range = _is_number(share) and 0 < share <= 0.5
+            in_range = is_number(share) and 0 < share <= 0.5
             require("contamination", share, in_range, "a share above 0 and at most 0.5")
 
 
@@ -72,20 +74,53 @@ class RowDetector(Detector, ABC):
     subject = "features"
     column_options: ClassVar[tuple[str, ...]] = ("features", "group_by")
     finds_clusters: ClassVar[bool] = False
+    extra_columns: ClassVar[tuple[str, ...]] = ()
 
     features: Columns | None = None
     _: KW_ONLY
     scale: Scale = "robust"
     seed: int = 0
 
+    @property
+    def fewest_rows(self) -> int:
+        return MIN_GROUP_ROWS
+
+    @property
+    def manhattan(self) -> bool:
+        return False
+
     @abstractmethod
     def score(self, points: "Points") -> "Scores":
-        """Finite scores of 0 or more, higher for stranger points. Import kernels in here."""
+        """Score the points among themselves. Import kernels in here, not at the module's top."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("scale", self.scale, Scale)
         require_count("seed", self.seed, least=0)
+
+
+class NeighbourDetector(RowDetector):
+    """A model of this kind keeps points, which also fill new rows' gaps and give their reasons."""
+
+    @abstractmethod
+    def score_new(self, state: "State", kept: "Points", new: "Points") -> "Floats":
+        """Score complete new points, each on its own."""
+
+
+class StreamingDetector(RowDetector):
+    """A model of this kind keeps only statistics, and can go on learning. New points may have NaN."""
+
+    @abstractmethod
+    def score_new(self, state: "State", new: "Points") -> "Scores":
+        """Score new points, each on its own."""
+
+    @abstractmethod
+    def expect(self, state: "State", new: "Points") -> "Floats":
+        """What each judged feature of the points should have been, with gaps filled."""
+
+    @abstractmethod
+    def learn(self, state: "State", new: "Points") -> "State":
+        """The state advanced by normal new points."""
 
 
 def require_choice(option: str, value: object, choices: Any) -> None:
@@ -98,11 +133,11 @@ def require(option: str, value: object, holds: bool, expected: str) -> None:
 
 
 def require_count(option: str, value: int, *, least: int, limit: int | None = None) -> None:
-    whole = isinstance(value, Integral) and _is_number(value)
+    whole = isinstance(value, Integral) and is_number(value)
     require(option, value, whole and value >= least, f"a whole number of {least} or more")
     if limit is not None and value > limit:
         raise LimitError(f"{option} is {value:,}, past the limit of {limit:,}. Use a smaller one.")
 
 
-def _is_number(value: object) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and value == value

@@ -1,38 +1,76 @@
 """What a detector receives and returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.search.index import Index
 
+State = dict[str, NDArray[Any]]
+
 
 @dataclass(frozen=True)
 class Points:
-    """Scaled, finite, distinct points, group after group. A group may be empty."""
+    """Scaled, distinct points, group after group. A group may be empty."""
 
     values: Floats
     groups: Groups
     copies: Ints
+    manhattan: bool = False
+    # The columns are the features, then this much numeric context, then this many category codes.
+    context: int = 0
+    categorical: int = 0
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.values, self.groups)
+        return Index(self.values, self.groups, self.manhattan)
 
     @cached_property
     def group_rows(self) -> Ints:
         return self.groups.sum(self.copies).astype(np.int64)
 
+    def take(self, places: Ints) -> "Points":
+        """Some points, given in ascending order."""
+        groups = self.groups.subset(places)
+        return replace(self, values=self.values[places], groups=groups, copies=self.copies[places])
+
 
 class Scores(NamedTuple):
-    """Per point."""
-
-    values: Floats
+    values: Floats  # per point: finite, 0 or more, and higher for stranger points
+    state: State  # what a model needs in order to score new points
+    extras: tuple[Floats, ...] = ()  # per point: the detector's `extra_columns`
+    kept: Ints | None = None  # the ascending points that a model keeps, if not all
     clusters: Ints | None = None  # points with one label are reported together when flagged
+
+
+def along_a_line(values: Floats, groups: Groups, seed: int) -> Ints:
+    """Each group's rows along a random direction: an order that ignores row order and units."""
+    varying = np.flatnonzero(values.any(axis=0))
+    direction = np.zeros(values.shape[1])
+    direction[varying] = np.random.default_rng(seed).normal(size=len(varying))
+    return groups.argsort(np.einsum("ij,j->i", values, direction))
+
+
+def draw(order: Ints, groups: Groups, weights: Floats, sizes: Ints, shares: Floats) -> Ints:
+    """`sizes[g]` rows of each group: those at `shares` of the way through its weights."""
+    running = np.cumsum(weights[order])
+    totals, draws = groups.sum(weights), Groups.of_sizes(sizes)
+    targets = draws.per_row(np.cumsum(totals) - totals) + shares * draws.per_row(totals)
+    places = np.searchsorted(running, targets, side="right")
+    return order[
+        np.clip(places, draws.per_row(groups.starts), draws.per_row(groups.offsets[1:] - 1))
+    ]
+
+
+def evenly(sizes: Ints) -> Floats:
+    """Shares for `draw` that step evenly through each group."""
+    draws = Groups.of_sizes(sizes)
+    return (draws.positions + 0.4321) / draws.per_row(sizes)
 
 
 def votes(copies: Ints) -> Ints:

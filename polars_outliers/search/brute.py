@@ -69,7 +69,7 @@ def _compare_tiles(
             while lanes:
                 point = begin + simd.first_lane(lanes)
                 lanes &= lanes - 1
-                squared = exact_square(points, point, points, query)
+                squared = exact_square(points, point, points, query, forest.manhattan)
                 offer(nearest, query, point, squared)
                 offer(nearest, point, query, squared)
                 limits[point - begin] = rough_limit(kth_distance(nearest, point), slack, features)

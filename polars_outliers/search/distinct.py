@@ -22,7 +22,9 @@ class Distinct(NamedTuple):
 def collapse(rows: Floats, groups: Groups) -> Distinct:
     """Find the distinct rows of each group. Rows are copies when their bits are equal."""
     slots = np.empty(4 * int(groups.sizes.max(initial=0)), np.int32)
-    first_rows, hashes, found_as = _find_distinct(rows.view(np.uint64), groups.offsets, slots)
+    bits = rows.view(np.uint64)
+    used = np.flatnonzero(_any_bits(bits))  # so that a constant column does not change the order
+    first_rows, hashes, found_as = _find_distinct(bits, used, groups.offsets, slots)
     distinct = groups.subset(first_rows)
     order = distinct.argsort(hashes)
     place = np.empty_like(order)
@@ -30,6 +32,15 @@ def collapse(rows: Floats, groups: Groups) -> Distinct:
     point_of_row = place[found_as]
     points = rows.take(first_rows[order], axis=0)
     return Distinct(points, distinct, np.bincount(point_of_row), point_of_row)
+
+
+@kernel
+def _any_bits(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    seen = np.zeros(bits.shape[1], np.uint64)
+    for row in range(len(bits)):
+        for feature in range(len(seen)):
+            seen[feature] |= bits[row, feature]
+    return seen
 
 
 @step
@@ -41,10 +52,10 @@ def mix(state: np.uint64) -> np.uint64:
 
 
 @step
-def _hash(bits: NDArray[np.uint64], row: int) -> np.uint64:
+def _hash(bits: NDArray[np.uint64], used: Ints, row: int) -> np.uint64:
     state = np.uint64(0)
-    for feature in range(bits.shape[1]):
-        state = mix(state ^ bits[row, feature])
+    for feature in used:
+        state = mix(state ^ bits[row, np.uint64(feature)])
     return state
 
 
@@ -58,7 +69,7 @@ def _same(bits: NDArray[np.uint64], row: int, other: int) -> bool:
 
 @kernel
 def _find_distinct(
-    bits: NDArray[np.uint64], offsets: Ints, slots: Ints
+    bits: NDArray[np.uint64], used: Ints, offsets: Ints, slots: Ints
 ) -> tuple[Ints, NDArray[np.uint64], Ints]:
     first_rows = np.empty(len(bits), np.int64)
     hashes = np.empty(len(bits), np.uint64)
@@ -71,7 +82,7 @@ def _find_distinct(
         for slot in range(min(size, len(slots))):
             slots[slot] = -1
         for row in range(offsets[group], offsets[group + 1]):
-            key = _hash(bits, row)
+            key = _hash(bits, used, row)
             slot = np.int64(key) & (size - 1)  # type: ignore[assignment]
             while slots[slot] >= 0 and not (
                 hashes[slots[slot]] == key and _same(bits, row, first_rows[slots[slot]])

@@ -40,8 +40,8 @@ class Index:
     callers do next. Results refer to that order: `points` is `input[order]`.
     """
 
-    def __init__(self, points: Floats, groups: Groups) -> None:
-        self._forest = build_forest(np.ascontiguousarray(points, np.float64), groups)
+    def __init__(self, points: Floats, groups: Groups, manhattan: bool = False) -> None:
+        self._forest = build_forest(np.ascontiguousarray(points, np.float64), groups, manhattan)
         self.groups = groups
         self.points = self._forest.points
         self.order = self._forest.order

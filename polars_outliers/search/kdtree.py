@@ -34,9 +34,10 @@ class Forest(NamedTuple):
     origin: Floats  # per leaf, since float32 cannot tell neighbours apart far from its origin
     blocks: Singles  # (leaf, feature, lane) offsets from the leaf's origin
     slack: Floats  # per leaf, the most that float32 offsets can add to a distance
+    manhattan: bool
 
 
-def build_forest(points: Floats, groups: Groups) -> Forest:
+def build_forest(points: Floats, groups: Groups, manhattan: bool = False) -> Forest:
     leaves = Groups.of_sizes(-(-groups.sizes // LANES))
     leaf_count, features = int(leaves.offsets[-1]), points.shape[1]
     leaf_starts = leaves.per_row(groups.starts) + LANES * leaves.positions
@@ -52,6 +53,7 @@ def build_forest(points: Floats, groups: Groups) -> Forest:
         origin=np.empty((leaf_count, features)),
         blocks=_aligned_blocks(leaf_count, features),
         slack=np.empty(leaf_count),
+        manhattan=manhattan,
     )
     keys = np.empty(len(points))
     levels = _levels(leaves.offsets)
@@ -188,7 +190,9 @@ def _fill_leaves(start: int, stop: int, points: Floats, forest: Forest) -> None:
             extent += (high - low) * (high - low)
             for row in range(begin, end):
                 forest.blocks[leaf, feature, row - begin] = forest.points[row, feature] - origin
-        forest.slack[leaf] = OFFSET_ROUNDING * np.sqrt(extent)
+        forest.slack[leaf] = OFFSET_ROUNDING * np.sqrt(
+            extent * (points.shape[1] if forest.manhattan else 1)
+        )
 
 
 @kernel

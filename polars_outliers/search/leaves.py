@@ -32,6 +32,13 @@ def rough_squares(forest: Forest, leaf: int, queries: Floats, query: Position) -
     """Squared float32 distances to a leaf's points, over the features that the query has."""
     features = queries.shape[1]
     total = simd.splat(0.0)
+    if forest.manhattan:
+        for feature in range(features):
+            offset = queries[np.uint64(query), feature] - forest.origin[np.uint64(leaf), feature]
+            if offset == offset:
+                block = (leaf * features + feature) * LANES
+                total = simd.add_gap_to_value(total, forest.blocks, block, offset)
+        return simd.square(total)
     for feature in range(features):
         offset = queries[np.uint64(query), feature] - forest.origin[np.uint64(leaf), feature]
         if offset == offset:
@@ -44,16 +51,18 @@ def rough_squares(forest: Forest, leaf: int, queries: Floats, query: Position) -
 def rough_limit(distance: float, slack: float, features: int) -> float:
     """The largest rough square that a point within `distance` can have."""
     reach = distance + slack
-    return reach * reach * (1.0 + (features + 8) * _SINGLE_ROUNDING) + _SMALLEST_SINGLE
+    return reach * reach * (1.0 + (2 * features + 8) * _SINGLE_ROUNDING) + _SMALLEST_SINGLE
 
 
 @step
-def exact_square(points: Floats, point: Position, queries: Floats, query: Position) -> float:
+def exact_square(
+    points: Floats, point: Position, queries: Floats, query: Position, manhattan: bool
+) -> float:
     total = 0.0
     for feature in range(points.shape[1]):
         gap = queries[np.uint64(query), feature] - points[np.uint64(point), feature]
-        total += gap * gap if gap == gap else 0.0
-    return total
+        total += (abs(gap) if manhattan else gap * gap) if gap == gap else 0.0
+    return total * total if manhattan else total
 
 
 @step

@@ -84,13 +84,18 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-def _add_squares(builder: Any, totals: Any, gaps: Iterator[Any]) -> Any:
+def _add_gaps(builder: Any, totals: Any, gaps: Iterator[Any], squared: bool) -> Any:
     fused = ["contract"]
-    sums = [
-        builder.fadd(total, builder.fmul(gap, gap, flags=fused), flags=fused)
-        for total, gap in zip(_pieces(builder, totals), gaps, strict=True)
-    ]
-    return cgutils.pack_array(builder, sums)
+
+    def size(gap: Any) -> Any:
+        if squared:
+            return builder.fmul(gap, gap, flags=fused)
+        return _larger(builder, gap, builder.fneg(gap))
+
+    pairs = zip(_pieces(builder, totals), gaps, strict=True)
+    return cgutils.pack_array(
+        builder, [builder.fadd(t, size(gap), flags=fused) for t, gap in pairs]
+    )
 
 
 @_operation(_LANES, types.float32)
@@ -106,26 +111,37 @@ def load_at_least(builder: Any, memory: Any, least: Any) -> Any:
     return cgutils.pack_array(builder, [_larger(builder, least, piece) for piece in pieces])
 
 
-@_operation(_LANES, _LANES, None, types.int64, types.float32)
-def add_square_to_value(builder: Any, totals: Any, memory: Any, position: Any, value: Any) -> Any:
-    """Add the square of each stored coordinate's gap to `value`."""
-    value = _repeat(builder, value, _PIECE_LANES)
-    pieces = _load_pieces(builder, memory, position)
-    return _add_squares(builder, totals, (builder.fsub(value, piece) for piece in pieces))
+def _gap_operations(squared: bool) -> tuple[Any, Any]:
+    """Add each stored coordinate's gap to a value, and to a range. NaN is inside every range."""
+
+    @_operation(_LANES, _LANES, None, types.int64, types.float32)
+    def to_value(builder: Any, totals: Any, memory: Any, position: Any, value: Any) -> Any:
+        value = _repeat(builder, value, _PIECE_LANES)
+        pieces = _load_pieces(builder, memory, position)
+        return _add_gaps(builder, totals, (builder.fsub(value, piece) for piece in pieces), squared)
+
+    @_operation(_LANES, _LANES, None, types.int64, types.float32, types.float32)
+    def to_range(builder: Any, totals: Any, memory: Any, position: Any, low: Any, high: Any) -> Any:
+        low, high = (_repeat(builder, end, _PIECE_LANES) for end in (low, high))
+
+        def gap(piece: Any) -> Any:
+            outside = _larger(builder, builder.fsub(low, piece), builder.fsub(piece, high))
+            return _larger(builder, outside, _PIECE(None))
+
+        return _add_gaps(
+            builder, totals, map(gap, _load_pieces(builder, memory, position)), squared
+        )
+
+    return to_value, to_range
 
 
-@_operation(_LANES, _LANES, None, types.int64, types.float32, types.float32)
-def add_square_to_range(
-    builder: Any, totals: Any, memory: Any, position: Any, low: Any, high: Any
-) -> Any:
-    """Add the square of each stored coordinate's gap to `low..high`. NaN has no gap."""
-    low, high = (_repeat(builder, end, _PIECE_LANES) for end in (low, high))
+add_square_to_value, add_square_to_range = _gap_operations(squared=True)
+add_gap_to_value, add_gap_to_range = _gap_operations(squared=False)
 
-    def gap(piece: Any) -> Any:
-        outside = _larger(builder, builder.fsub(low, piece), builder.fsub(piece, high))
-        return _larger(builder, outside, _PIECE(None))
 
-    return _add_squares(builder, totals, map(gap, _load_pieces(builder, memory, position)))
+@_operation(_LANES, _LANES)
+def square(builder: Any, lanes: Any) -> Any:
+    return cgutils.pack_array(builder, [builder.fmul(p, p) for p in _pieces(builder, lanes)])
 
 
 @_operation(types.int64, _LANES, _LANES)

@@ -147,7 +147,12 @@ def _lanes_near_box(forest: Forest, node: int, packet: _Packet) -> int:
     for feature in range(len(packet.origin)):
         low = forest.low[node, feature] - packet.origin[feature]
         high = forest.high[node, feature] - packet.origin[feature]
-        total = simd.add_square_to_range(total, packet.offsets, feature * LANES, low, high)
+        if forest.manhattan:
+            total = simd.add_gap_to_range(total, packet.offsets, feature * LANES, low, high)
+        else:
+            total = simd.add_square_to_range(total, packet.offsets, feature * LANES, low, high)
+    if forest.manhattan:
+        total = simd.square(total)
     return simd.not_above(total, simd.load_at_least(packet.limits, 0.0))
 
 
@@ -203,7 +208,7 @@ def offer_all(
         point = np.uint64(first_point + simd.first_lane(lanes))
         lanes &= lanes - 1
         if rules.labels[point] != queries.labels[query]:
-            squared = exact_square(forest.points, point, queries.points, query)
+            squared = exact_square(forest.points, point, queries.points, query, forest.manhattan)
             offer(nearest, query, point, max(squared, rules.floors[point]))
 
 

@@ -5,13 +5,14 @@ The table layer is imported on first use, since numba and pandera are slow to lo
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
 from polars_outliers.detectors.base import Detector, RowDetector
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import OptionError
+from polars_outliers.models.model import Model
 from polars_outliers.table.columns import (
     Schema,
     as_list,
@@ -31,32 +32,39 @@ class Scorer(NamedTuple):
     run: Callable[[pl.DataFrame], pl.DataFrame]  # returns the added columns, row for row
 
 
-def prepare(schema: Schema, detector: Detector) -> Scorer:
+def prepare(schema: Schema, detector: Detector, model: Model | None) -> Scorer:
+    fitted: Any = model.fitted if model else None
     if isinstance(detector, Collective):
         from polars_outliers.windows.plan import make_plan
         from polars_outliers.windows.results import for_rows
 
         window_plan = make_plan(schema, detector)
-        return Scorer(window_plan.added, lambda table: for_rows(table, window_plan))
+        return Scorer(window_plan.added, lambda table: for_rows(table, window_plan, fitted))
 
-    from polars_outliers.table.rows import judge, plan
+    from polars_outliers.table import rows
 
     assert isinstance(detector, RowDetector)
-    selection = plan(schema, detector)
+    selection = rows.plan(schema, detector)
     added = result_schema(type(detector), detector.suffix)
-    return Scorer(added, lambda table: judge(table, detector, selection))
+    if model:
+        return Scorer(added, lambda table: rows.score(table, fitted, detector.suffix))
+    return Scorer(added, lambda table: rows.judge(table, detector, selection))
 
 
-def on_frame(frame: Frame, detector: Detector) -> Frame:
+def require_frame(frame: object, caller: str) -> None:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         raise OptionError(
-            f"{detector.name} takes a Polars DataFrame or LazyFrame, but got "
+            f"{caller} takes a Polars DataFrame or LazyFrame, but got "
             f"{type(frame).__module__}.{type(frame).__name__}. Convert it with pl.DataFrame(...)."
         )
+
+
+def on_frame(frame: Frame, detector: Detector, model: Model | None = None) -> Frame:
+    require_frame(frame, "score" if model else detector.name)
     if isinstance(detector, Collective) and detector.output == "windows":
-        return _by_window(frame, detector)
+        return _by_window(frame, detector, model)
     schema = frame.collect_schema()
-    scorer = prepare(schema, detector)
+    scorer = prepare(schema, detector, model)
     refuse_taken_names(schema, scorer.added)
 
     def append_results(table: pl.DataFrame) -> pl.DataFrame:
@@ -71,25 +79,26 @@ def on_frame(frame: Frame, detector: Detector) -> Frame:
         predicate_pushdown=False,
         projection_pushdown=False,
         slice_pushdown=False,
-        streamable=False,
+        streamable=model is not None and isinstance(detector, RowDetector),
     )
 
 
-def _by_window(frame: Frame, detector: Collective) -> Frame:
+def _by_window(frame: Frame, detector: Collective, model: Model | None) -> Frame:
     from polars_outliers.windows.plan import make_plan
     from polars_outliers.windows.results import for_windows
 
     schema = frame.collect_schema()
     plan = make_plan(schema, detector)
+    fitted: Any = model.fitted if model else None
     refuse_taken_names(plan.keys, plan.added)
     if isinstance(frame, pl.DataFrame):
-        return for_windows(frame, plan)
+        return for_windows(frame, plan, fitted)
     keys = {name: schema[name] for name in plan.keys}
-    return pl.defer(lambda: for_windows(frame, plan), schema=keys | plan.added)
+    return pl.defer(lambda: for_windows(frame, plan, fitted), schema=keys | plan.added)
 
 
-def on_expression(columns: pl.Expr, detector: Detector) -> pl.Expr:
-    if getattr(detector, detector.subject) is not None:
+def on_expression(columns: pl.Expr, detector: Detector, model: Model | None = None) -> pl.Expr:
+    if not model and getattr(detector, detector.subject) is not None:
         raise OptionError(
             f"An expression is its own {detector.subject}: "
             f"write pl.col('amount', 'items').outliers.{detector.name}(...)."
@@ -97,14 +106,18 @@ def on_expression(columns: pl.Expr, detector: Detector) -> pl.Expr:
     # Inside a struct, the columns are scored together instead of one at a time.
     parts = {detector.subject: pl.struct(columns)}
     for option in detector.column_options:
-        if named := as_list(getattr(detector, option)):
+        if option not in parts and (named := as_list(getattr(detector, option))):
             parts[option] = pl.struct(by_name(c) if isinstance(c, str) else c for c in named)
 
     def judge_struct(packed: pl.Series) -> pl.Series:
         frames = {option: packed.struct.field(option).struct.unnest() for option in parts}
         table = pl.DataFrame({column.name: column for part in frames.values() for column in part})
         names = {option: part.columns for option, part in frames.items() if option != "time"}
-        return prepare(table.schema, replace(detector, **names)).run(table).to_struct()  # type: ignore[arg-type]
+        return (
+            prepare(table.schema, detector if model else replace(detector, **names), model)
+            .run(table)
+            .to_struct()
+        )  # type: ignore[arg-type]
 
     packed: pl.Expr = pl.struct(**parts)  # type: ignore[call-overload]
     result = packed.map_batches(judge_struct, return_dtype=_struct_type(detector))

@@ -6,8 +6,12 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, cast
 
 from polars_outliers.detectors.base import Detector
+from polars_outliers.detectors.classic import Cof, Inflo, Knn, Lof
 from polars_outliers.detectors.collective import Collective
+from polars_outliers.detectors.conditional import Conditional
+from polars_outliers.detectors.detect import Detect
 from polars_outliers.detectors.knmod import Knmod
+from polars_outliers.detectors.ospca import Ospca
 from polars_outliers.surfaces.frames import Frame, on_frame
 
 Options = ParamSpec("Options")
@@ -43,3 +47,10 @@ def _function(constructor: Callable[Options, Detector]) -> FrameFunction[Options
 
 knmod = _function(Knmod)
 collective = _function(Collective)
+lof = _function(Lof)
+knn = _function(Knn)
+inflo = _function(Inflo)
+cof = _function(Cof)
+ospca = _function(Ospca)
+conditional = _function(Conditional)
+detect = _function(Detect)

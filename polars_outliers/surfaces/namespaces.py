@@ -6,7 +6,9 @@ from typing import Any
 import polars as pl
 
 from polars_outliers.detectors import DETECTORS
-from polars_outliers.detectors.base import Detector
+from polars_outliers.detectors.base import Columns, Detector
+from polars_outliers.models.model import Model
+from polars_outliers.surfaces import models
 from polars_outliers.surfaces.frames import on_expression, on_frame
 from polars_outliers.surfaces.functions import describe
 
@@ -20,9 +22,17 @@ class Outliers:
     def __init__(self, subject: Any) -> None:
         self._subject = subject
 
-    def _apply(self, detector: Detector) -> Any:
+    def fit(self, method: str, features: Columns | None = None, **options: Any) -> Model:
+        """See `polars_outliers.fit`."""
+        return models.fit(self._subject, method, features, **options)
+
+    def score(self, model: models.ModelSource, **options: Any) -> Any:
+        """See `polars_outliers.score`."""
+        return self._apply(*models.scoring_call(model, **options))
+
+    def _apply(self, detector: Detector, model: Model | None = None) -> Any:
         apply = on_expression if isinstance(self._subject, pl.Expr) else on_frame
-        return apply(self._subject, detector)
+        return apply(self._subject, detector, model)
 
 
 def _method(detector: type[Detector]) -> Callable[..., Any]:

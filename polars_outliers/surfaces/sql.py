@@ -5,11 +5,11 @@ is a macro that packs the whole input into one list, and joins the results back 
 """
 
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_outliers.detectors import DETECTORS
+from polars_outliers.detectors import DETECTORS, ROW_DETECTORS
 from polars_outliers.detectors.base import Detector, RowDetector
 from polars_outliers.table.columns import result_schema, window_schema
 
@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 ROW_NUMBER = "__po_row"
-PLACE = "__po_row_out"
+PLACE, KEYS = "__po_row_out", "__po_row_keys"
 
 _SQL_TYPES = {
     pl.Float64(): "DOUBLE",
     pl.Boolean(): "BOOLEAN",
     pl.String(): "VARCHAR",
+    pl.Int64(): "BIGINT",
     pl.UInt32(): "UINTEGER",
 }
 # An option that is one name or a list of names, as a lowercase list.
@@ -34,7 +35,7 @@ CREATE OR REPLACE TEMP MACRO outliers_{method}(source, {parameters}) AS TABLE
 WITH __po_source AS MATERIALIZED (
     SELECT row_number() OVER () AS {row}, * FROM query_table(source)
 ), __po_candidates AS (
-    SELECT COLUMNS(lambda __po_column: __po_column = '{row}' OR "{subject}" IS NULL
+    SELECT COLUMNS(lambda __po_column: __po_column = '{row}' OR {takes_defaults}
         OR list_contains({named}, lower(__po_column)))
     FROM __po_source
 ), __po_needed AS (
@@ -61,17 +62,23 @@ SELECT __po_source.* EXCLUDE ({row}), {results}
 FROM __po_source JOIN __po_scored ON __po_source.{row} = __po_result.{row}
 ORDER BY __po_source.{row}
 """
-# A window takes its keys, with their own types, from one of its group's rows.
+# A window takes its keys, with their own types, from one of its group's rows. A model's group that
+# sent no rows has them as JSON instead.
 _SELECT_WINDOWS = """
 , __po_shape AS (
     SELECT any_value(struct_pack(*COLUMNS(*))) AS __po_shape FROM (FROM __po_candidates LIMIT 0)
 ), __po_kept AS (
-    SELECT COLUMNS(lambda __po_column: __po_column = '{row}' OR "output" = 'rows'
+    SELECT COLUMNS(lambda __po_column: __po_column = '{row}' OR {keeps_rows}
         OR list_contains({keys}, lower(__po_column)))
     FROM __po_source
 ), __po_joined AS (
-    SELECT __po_result.{place} AS {place}, __po_kept.* EXCLUDE ({row}), {results}
-    FROM __po_kept JOIN __po_scored ON __po_kept.{row} = __po_result.{row}, __po_shape
+    SELECT __po_result.{place} AS {place},
+        if(__po_kept.{row} IS NULL AND NOT {keeps_rows},
+            cast_to_type(json_extract_string(__po_result.{row}_keys,
+                concat('/', md5(lower(alias(COLUMNS(__po_kept.*)))))), COLUMNS(__po_kept.*)),
+            COLUMNS(__po_kept.*)) AS '\\0',
+        {results}
+    FROM __po_scored LEFT JOIN __po_kept ON __po_kept.{row} = __po_result.{row}, __po_shape
 )
 SELECT COLUMNS(lambda __po_column: NOT starts_with(__po_column, '{row}'))
 FROM __po_joined ORDER BY {place}
@@ -84,65 +91,115 @@ def register(connection: "DuckDBPyConnection") -> None:
     Nothing is written to the database. Call it on every connection and cursor that needs them;
     calling it twice is harmless.
     """
-    from polars_outliers.surfaces.sql_arrow import arrow_function
+    from polars_outliers.surfaces import sql_arrow
 
     listing = "SELECT function_name FROM duckdb_functions() WHERE function_name LIKE '__po%'"
     present = {name for (name,) in connection.execute(listing).fetchall()}
-    for detector in DETECTORS:
-        columns = _returned_columns(detector)
-        if (name := f"__po_{detector.name}") not in present:
-            members = ", ".join(f"{column} {kind}" for column, kind in columns.items())
-            connection.create_function(  # type: ignore[call-overload]
-                name,
-                arrow_function(detector),  # type: ignore[arg-type]
-                None,
-                f"STRUCT({members})[]",
-                type="arrow",
-                null_handling="special",
-            )
-        connection.execute(_macro(detector, columns))
+
+    def add(name: str, function: Any, returns: str, kind: str = "arrow") -> None:
+        if f"__po_{name}" not in present:
+            connection.create_function(
+                f"__po_{name}", function, None, returns, type=kind, null_handling="special"
+            )  # type: ignore[call-overload]
+
+    add("describe", sql_arrow.describe_model, "VARCHAR", "native")
+    for detector in (*DETECTORS, None):
+        columns = returned_columns(detector)
+        members = ", ".join(f"{name} {_SQL_TYPES[kind]}" for name, kind in columns.items())
+        name = detector.name if detector else "score"
+        add(name, sql_arrow.arrow_function(detector), f"STRUCT({members})[]")  # type: ignore[arg-type]
+        results = {
+            name: _SQL_TYPES[kind]
+            for name, kind in columns.items()
+            if not name.startswith(ROW_NUMBER)
+        }
+        connection.execute(_method_macro(detector, results) if detector else _score_macro(results))
 
 
-def _returned_columns(detector: type[Detector]) -> dict[str, str]:
-    if issubclass(detector, RowDetector):
-        helpers, schema = [ROW_NUMBER], result_schema(detector)
-    else:  # window_start returns as text, which casts to whichever type the time column has
-        helpers, schema = [ROW_NUMBER, PLACE], window_schema(pl.String())
-    return dict.fromkeys(helpers, "BIGINT") | {
-        name: _SQL_TYPES[kind] for name, kind in schema.items()
+def returned_columns(detector: type[Detector] | None) -> dict[str, pl.DataType]:
+    """What the Arrow function returns. For a model, that is every method's columns."""
+    if detector and issubclass(detector, RowDetector):
+        return {ROW_NUMBER: pl.Int64(), **result_schema(detector)}
+    # window_start returns as text, which casts to whichever type the time column has.
+    columns = {
+        ROW_NUMBER: pl.Int64(),
+        PLACE: pl.Int64(),
+        KEYS: pl.String(),
+        **window_schema(pl.String()),
     }
+    for method in () if detector else ROW_DETECTORS:
+        columns |= result_schema(method)
+    return columns
 
 
-def _macro(detector: type[Detector], columns: dict[str, str]) -> str:
+def _method_macro(detector: type[Detector], results: dict[str, str]) -> str:
     # The subject comes first, so that it can be given by position.
-    declared = {field.name: field.default for field in fields(detector)}
-    defaults = {detector.subject: None} | declared
-    results = {name: kind for name, kind in columns.items() if not name.startswith(ROW_NUMBER)}
-    types = {name: f"concat('{name}', suffix), '{kind}'" for name, kind in results.items()}
-    if "window_start" in types:
-        types["window_start"] = (
-            f"""if("time" IS NULL, '{ROW_NUMBER}_unused', concat('window_start', suffix)),"""
-            f""" typeof(struct_extract(__po_shape, coalesce("time", '{ROW_NUMBER}')))"""
+    defaults = {detector.subject: None} | {field.name: field.default for field in fields(detector)}
+    names = {name: f"concat('{name}', suffix)" for name in results}
+    if issubclass(detector, RowDetector):
+        select = _SELECT_ROWS.format(row=ROW_NUMBER, results=_results(results, names))
+    else:
+        names["window_start"] = (
+            f"""if("time" IS NULL, '{ROW_NUMBER}_unused', {names["window_start"]})"""
         )
-    select = (_SELECT_ROWS if issubclass(detector, RowDetector) else _SELECT_WINDOWS).format(
+        select = _select_windows(
+            results, names, '"time"', _NAMES.format("group_by"), "output = 'rows'"
+        )
+    lists = ", ".join(_NAMES.format(f'"{option}"') for option in detector.column_options)
+    return _macro(
+        detector.name, defaults, f"list_concat({lists})", f'"{detector.subject}" IS NULL', select
+    )
+
+
+def _score_macro(results: dict[str, str]) -> str:
+    """The model decides the columns. DuckDB asks for its description while it binds the query."""
+
+    def fact(name: str, kind: str = "VARCHAR") -> str:
+        description = "__po_describe(model::VARCHAR, suffix::VARCHAR, output::VARCHAR)"
+        return f"from_json(json_extract({description}, '{name}'), '\"{kind}\"')"
+
+    names = {name: f"coalesce({fact(name)}, '{ROW_NUMBER}_{name}')" for name in results}
+    select = _select_windows(
+        results, names, fact("time"), fact("keys", "VARCHAR[]"), fact("rows", "BOOLEAN")
+    )
+    defaults = dict.fromkeys(("model", "suffix", "start", "end", "output"))
+    return _macro("score", defaults, fact("columns", "VARCHAR[]"), "false", select)
+
+
+def _select_windows(
+    results: dict[str, str], names: dict[str, str], time: str, keys: str, keeps_rows: str
+) -> str:
+    start = f"typeof(struct_extract(__po_shape, coalesce({time}, '{ROW_NUMBER}')))"
+    return _SELECT_WINDOWS.format(
         row=ROW_NUMBER,
         place=PLACE,
-        keys=_NAMES.format("group_by"),
-        results=_RESULTS.format(
-            values=", ".join(f"__po_result.{name}" for name in results),
-            types=", ".join(types.values()),
-        ),
+        keys=keys,
+        keeps_rows=keeps_rows,
+        results=_results(results, names, start),
     )
-    lists = ", ".join(_NAMES.format(f'"{option}"') for option in detector.column_options)
+
+
+def _results(results: dict[str, str], names: dict[str, str], start_type: str = "") -> str:
+    types = {
+        name: start_type if name == "window_start" else f"'{kind}'"
+        for name, kind in results.items()
+    }
+    return _RESULTS.format(
+        values=", ".join(f"__po_result.{name}" for name in results),
+        types=", ".join(f"{names[name]}, {types[name]}" for name in results),
+    )
+
+
+def _macro(
+    method: str, defaults: dict[str, Any], named: str, takes_defaults: str, select: str
+) -> str:
+    literals = {name: "NULL" if value is None else repr(value) for name, value in defaults.items()}
     return _MACRO.format(
-        method=detector.name,
+        method=method,
         row=ROW_NUMBER,
-        subject=detector.subject,
-        parameters=", ".join(
-            f'"{name}" := {"NULL" if value is None else repr(value)}'
-            for name, value in defaults.items()
-        ),
-        named=f"list_concat({lists})",
+        parameters=", ".join(f'"{name}" := {literal}' for name, literal in literals.items()),
+        named=named,
+        takes_defaults=takes_defaults,
         options=", ".join(f'"{name}": "{name}"' for name in defaults),
         select=select,
     )

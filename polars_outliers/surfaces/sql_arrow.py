@@ -1,8 +1,12 @@
 """The Arrow function behind each SQL table function."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
+from hashlib import md5
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -10,85 +14,142 @@ import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 
-from polars_outliers.detectors.base import Detector
+from polars_outliers.detectors.base import Detector, RowDetector, require
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import ColumnError
-from polars_outliers.surfaces.frames import Scorer, on_frame, prepare
-from polars_outliers.surfaces.sql import PLACE, ROW_NUMBER
-from polars_outliers.table.columns import expand, refuse_taken_names, window_schema
+from polars_outliers.models.model import Model, load
+from polars_outliers.surfaces.frames import on_frame, prepare
+from polars_outliers.surfaces.models import scoring_call
+from polars_outliers.surfaces.sql import KEYS, PLACE, ROW_NUMBER, returned_columns
+from polars_outliers.table.columns import (
+    as_list,
+    by_name,
+    expand,
+    refuse_taken_names,
+    result_schema,
+    window_schema,
+)
 
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 
 
 @cache  # also keeps the function alive: DuckDB does not, once the cursor that added it closes
-def arrow_function(method: type[Detector]) -> Callable[..., pa.Array]:
+def arrow_function(method: type[Detector] | None) -> Callable[..., pa.Array]:
+    """With no method, the function scores with a saved model."""
+
     def score(*arguments: Any) -> pa.Array:
         rows, names, options = (argument[0] for argument in arguments)
         table = rows.values if rows.is_valid else pa.nulls(0, rows.type.value_type)
-        results = _judge(method, table, names.as_py(), options.as_py())
-        packed = results.to_struct().rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-        return pa.LargeListArray.from_arrays([0, len(packed)], packed)
+        results = _judge(method, table, names.as_py()[1:], options.as_py())
+        packed = results.select(
+            (pl.col(name) if name in results.columns else pl.lit(None)).cast(kind).alias(name)
+            for name, kind in returned_columns(method).items()
+        )
+        array = packed.to_struct().rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+        return pa.LargeListArray.from_arrays([0, len(array)], array)
 
     return score
 
 
-def _judge(
-    method: type[Detector], rows: pa.StructArray, names: list[str], options: dict[str, Any]
-) -> pl.DataFrame:
-    # SQL names ignore case. The first name is the macro's own row number.
-    spelling = {name.lower(): name for name in names[1:]}
-    if any(name.startswith(ROW_NUMBER) for name in spelling):
-        raise ColumnError(f"Column names that start with {ROW_NUMBER!r} are reserved. Rename it.")
-
-    def respell(name: Any) -> Any:
-        return (
-            list(map(respell, name))
-            if isinstance(name, list)
-            else spelling.get(str(name).lower(), name)
-        )
-
-    for option, value in options.items():
-        if isinstance(value, Decimal):
-            options[option] = float(value)
-        elif option in method.column_options and value is not None:
-            options[option] = respell(value)
-    detector = method.from_options(**options)
-
-    arrays = dict(zip(rows.type.names, rows.flatten(), strict=True))
-    table = pl.DataFrame({name: _to_series(array) for name, array in arrays.items()})
-    schema = dict.fromkeys(names[1:], pl.Null()) | table.drop(ROW_NUMBER).schema
-    scorer = prepare(schema, detector)
-    kept = names[1:]
-    if isinstance(detector, Collective) and detector.output == "windows":
-        kept = expand(schema, detector.group_by, "group_by")
-    refuse_taken_names(map(str.lower, kept), map(str.lower, scorer.added))
+def describe_model(path: Any, suffix: Any, output: Any) -> str:
+    """As JSON: the columns that a model reads, and the names of those that it adds."""
+    detector = scoring_call(_load(path), suffix=suffix, output=output)[0]
     if isinstance(detector, Collective):
-        return _collective(table, detector, kept, scorer)
-    return table.select(ROW_NUMBER).hstack(_unsuffixed(scorer.run(table), detector))
-
-
-def _collective(
-    table: pl.DataFrame, detector: Collective, keys: list[str], scorer: Scorer
-) -> pl.DataFrame:
-    if detector.output == "rows":
-        results, rows = scorer.run(table), table.select(ROW_NUMBER, pl.col(ROW_NUMBER).alias(PLACE))
+        added = window_schema(pl.String() if detector.time else None)
+        facts = {"time": detector.time, "rows": detector.output == "rows"}
     else:
-        windows = on_frame(table, detector)
-        results = windows[:, len(keys) :]
-        rows = windows.with_row_index(PLACE)
-        if keys:
-            members = table.group_by(cs.by_name(keys)).agg(pl.col(ROW_NUMBER).min())
-            rows = rows.join(members, cs.by_name(keys), nulls_equal=True, maintain_order="left")
-        else:
-            rows = rows.with_columns(pl.lit(1, pl.Int64).alias(ROW_NUMBER))
-    results = _unsuffixed(results, detector)
-    start = pl.col("window_start") if detector.time else pl.lit(None).alias("window_start")
-    results = results.with_columns(start.cast(pl.String)).select(*window_schema(pl.String()))
-    return rows.select(ROW_NUMBER, pl.col(PLACE).cast(pl.Int64)).hstack(results)
+        added, facts = result_schema(cast(type[RowDetector], type(detector))), {"rows": True}
+    lists = {
+        "keys": _columns_of(detector, ["group_by"]),
+        "columns": _columns_of(detector, detector.column_options),
+    }
+    lowered = {fact: [name.lower() for name in names] for fact, names in lists.items()}
+    return json.dumps(facts | lowered | {name: name + detector.suffix for name in added})
 
 
-def _unsuffixed(results: pl.DataFrame, detector: Detector) -> pl.DataFrame:
-    return pl.DataFrame({column.name.removesuffix(detector.suffix): column for column in results})
+def _load(path: Any) -> Model:
+    require("model", path, isinstance(path, str), "the path of a saved model")
+    file = Path(path).expanduser().resolve()
+    return (
+        _load_version(file, file.stat().st_ino, file.stat().st_ctime_ns)
+        if file.is_file()
+        else load(path)
+    )
+
+
+@lru_cache(maxsize=1)  # binding one query asks many times
+def _load_version(file: Path, *_: int) -> Model:
+    return load(file)
+
+
+def _columns_of(detector: Detector, options: Iterable[str]) -> list[str]:
+    return [str(name) for option in options for name in as_list(getattr(detector, option))]
+
+
+def _judge(
+    method: type[Detector] | None, rows: pa.StructArray, names: list[str], options: dict[str, Any]
+) -> pl.DataFrame:
+    if any(name.lower().startswith(ROW_NUMBER) for name in names):
+        raise ColumnError(f"Column names that start with {ROW_NUMBER!r} are reserved. Rename it.")
+    options = {
+        name: float(value) if isinstance(value, Decimal) else value
+        for name, value in options.items()
+    }
+    model = None
+    if method:
+        detector = method.from_options(**options)
+    else:
+        detector, model = scoring_call(_load(options.pop("model")), **options)
+
+    # SQL names ignore case, so the columns take the spelling that the model uses, and
+    # a call takes the table's.
+    called = _columns_of(detector, detector.column_options)
+    spelling = {name.lower(): name for name in (called if model else names)}
+    respelled = {
+        option: _respell(getattr(detector, option), spelling) for option in detector.column_options
+    }
+    detector, names = replace(detector, **respelled), _respell(names, spelling)
+    arrays = zip(_respell(rows.type.names, spelling), map(rows.field, rows.type.names), strict=True)
+    table = pl.DataFrame({name: _to_series(array) for name, array in arrays})
+    schema = dict.fromkeys(names, pl.Null()) | table.drop(ROW_NUMBER).schema
+    scorer = prepare(schema, detector, model)
+
+    by_window = isinstance(detector, Collective) and detector.output == "windows"
+    kept = expand(schema, detector.group_by, "group_by") if by_window else names
+    refuse_taken_names(map(str.lower, kept), map(str.lower, scorer.added))
+    if by_window:
+        windows = on_frame(table, detector, model)
+        results, places = windows[:, len(kept) :], _rows_with_keys(windows, table, kept)
+    else:
+        results, places = (
+            scorer.run(table),
+            table.select(ROW_NUMBER, pl.col(ROW_NUMBER).alias(PLACE)),
+        )
+    return places.hstack(
+        [column.alias(column.name.removesuffix(detector.suffix)) for column in results]
+    )
+
+
+def _respell(names: Any, spelling: dict[str, str]) -> Any:
+    if isinstance(names, list):
+        return [_respell(name, spelling) for name in names]
+    return spelling.get(names.lower(), names) if isinstance(names, str) else names
+
+
+def _rows_with_keys(windows: pl.DataFrame, table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """For each window, an input row that has its keys; and the keys as text, in case none has."""
+    rows = windows.with_row_index(PLACE)
+    if not keys:
+        return rows.select(PLACE)
+    members = table.group_by(cs.by_name(keys)).agg(pl.col(ROW_NUMBER).min())
+    rows = rows.join(members, cs.by_name(keys), "left", nulls_equal=True, maintain_order="left")
+    # A hash of the name, since a JSON path would read some characters of a name as syntax.
+    named = (
+        by_name(key).alias(md5(key.lower().encode(), usedforsecurity=False).hexdigest())
+        for key in keys
+    )
+    text = pl.struct(named).struct.json_encode() if rows[ROW_NUMBER].has_nulls() else pl.lit(None)
+    return rows.select(ROW_NUMBER, PLACE, text.alias(KEYS))
 
 
 def _to_series(array: pa.Array) -> pl.Series:

@@ -8,8 +8,9 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_outliers.detectors.base import Columns, RowDetector
+from polars_outliers.detectors.conditional import Conditional
 from polars_outliers.errors import ColumnError, LimitError, OptionError, suggest
-from polars_outliers.limits import MAX_FEATURES
+from polars_outliers.limits import MAX_CONDITIONAL_COLUMNS, MAX_FEATURES
 
 Schema = Mapping[str, pl.DataType]
 
@@ -27,10 +28,17 @@ _ROW_NUMBER = re.compile(r"index|idx|row_?(nr|num|number|id)|unnamed: 0|__index_
 class Selection(NamedTuple):
     features: list[str]
     keys: list[str]
+    context: list[str]  # `given` columns that are quantities
+    categorical: list[str]  # and those that are categories
+
+    @property
+    def measured(self) -> list[str]:
+        return self.features + self.context + self.categorical
 
 
 def result_schema(detector: type[RowDetector], suffix: str = "") -> dict[str, pl.DataType]:
-    columns = VERDICT | (_CLUSTER if detector.finds_clusters else {})
+    columns = VERDICT | dict.fromkeys(detector.extra_columns, pl.Float64())
+    columns |= _CLUSTER if detector.finds_clusters else {}
     return {name + suffix: dtype for name, dtype in columns.items()}
 
 
@@ -45,25 +53,41 @@ def by_name(name: str) -> pl.Expr:
 
 
 def default_features(
-    frame: pl.DataFrame | pl.LazyFrame, *, group_by: Columns | None = None
+    frame: pl.DataFrame | pl.LazyFrame,
+    *,
+    group_by: Columns | None = None,
+    given: Columns | None = None,
 ) -> list[str]:
     """The columns that a detector uses when none are named.
 
-    These are the integer, float and decimal columns, except `group_by` columns, earlier outlier
+    These are the integer, float and decimal columns, except keys, context, earlier outlier
     results and identifiers such as `id`, `index`, `order_id` or `customerId`.
     """
     schema = frame.collect_schema()
-    return _default_features(schema, expand(schema, group_by, "group_by"))
+    return _default_features(
+        schema, expand(schema, group_by, "group_by") + expand(schema, given, "given")
+    )
 
 
 def select_columns(schema: Schema, detector: RowDetector) -> Selection:
     keys = expand(schema, detector.group_by, "group_by")
+    context, categorical = (
+        _split_given(schema, detector, keys) if isinstance(detector, Conditional) else ([], [])
+    )
+    taken = keys + context + categorical
     if detector.features is None:
-        features = _default_features(schema, keys)
+        features = _default_features(schema, taken)
     else:
         features = [
-            name for name in expand(schema, detector.features, "features") if name not in keys
+            name for name in expand(schema, detector.features, "features") if name not in taken
         ]
+    if (
+        isinstance(detector, Conditional)
+        and len(taken + features) - len(keys) > MAX_CONDITIONAL_COLUMNS
+    ):
+        raise LimitError(
+            f"conditional takes at most {MAX_CONDITIONAL_COLUMNS} features and given columns."
+        )
     if not features:
         found = ", ".join(f"{name!r} ({dtype})" for name, dtype in list(schema.items())[:30])
         raise ColumnError(
@@ -75,7 +99,22 @@ def select_columns(schema: Schema, detector: RowDetector) -> Selection:
             f"{len(features):,} features are past the limit of {MAX_FEATURES:,}. Name fewer."
         )
     # Sorted, so that the order in which features are named cannot change a result.
-    return Selection(sorted(features), keys)
+    return Selection(sorted(features), keys, context, categorical)
+
+
+def _split_given(
+    schema: Schema, detector: Conditional, keys: list[str]
+) -> tuple[list[str], list[str]]:
+    codes = expand(schema, detector.categorical, "categorical")
+    given = sorted({*expand(schema, detector.given, "given"), *codes} - set(keys))
+    if not given:
+        raise OptionError("conditional needs the context, as in given=['category', 'hour'].")
+    codes += [
+        name
+        for name in given
+        if isinstance(schema[name], pl.String | pl.Categorical | pl.Enum | pl.Boolean)
+    ]
+    return [name for name in given if name not in codes], [name for name in given if name in codes]
 
 
 def refuse_taken_names(taken: Iterable[str], wanted: Iterable[str]) -> None:
@@ -130,7 +169,7 @@ def _default_features(schema: Schema, keys: list[str]) -> list[str]:
         for name, dtype in schema.items()
         if dtype.is_numeric()
         and name not in keys
-        and not name.startswith((*VERDICT, *_CLUSTER))
+        and not name.startswith((*VERDICT, *_CLUSTER, "outlier_angle"))
         and not _is_identifier(name)
     ]
 

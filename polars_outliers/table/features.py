@@ -1,10 +1,12 @@
 """A Polars column as numbers, and those numbers back in the user's units."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from polars_outliers.errors import ColumnError
 from polars_outliers.runtime.arrays import Floats, Ints
 
 _EXACT_IN_FLOAT = 2**53
@@ -12,30 +14,47 @@ _SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAYS_SHOWN = (-719_162, 2_932_896)  # years 1 to 9999
 
 
+class Coding(NamedTuple):
+    """How a column became numbers, so that a later table's can in the same way."""
+
+    levels: pl.Series  # the categories as text; otherwise empty, with the column's type
+    origin: int
+
+
 class Feature:
-    def __init__(self, column: pl.Series) -> None:
-        self.name = column.name
-        self._column = column
-        physical = column.to_physical() if column.dtype.is_temporal() else column
-        self._origin = 0
-        if physical.dtype.is_integer() and physical.null_count() < len(physical):
-            low, high = int(physical.min()), int(physical.max())  # type: ignore[arg-type]
-            if max(-low, high) > _EXACT_IN_FLOAT:
-                # Nanosecond times and other huge integers would lose their last digits.
-                self._origin = int(physical.median() or 0)  # type: ignore[arg-type]
-                physical = physical.cast(pl.Int128) - pl.Series([self._origin], dtype=pl.Int128)
-        self.numbers: Floats = physical.cast(pl.Float64).to_numpy()
+    def __init__(self, column: pl.Series, is_categorical: bool, coding: Coding | None) -> None:
+        self.name, self.is_categorical = column.name, is_categorical
+        self._column = (
+            _as_fitted(column, coding.levels.dtype) if coding and not is_categorical else column
+        )
+        self.numbers: Floats
+        if is_categorical:
+            whole = column.dtype.is_float() and (column.drop_nans() % 1 == 0).all()
+            text = (column.cast(pl.Int64, strict=False) if whole else column).cast(pl.String)
+            self.coding = coding or Coding(text.unique().sort(), 0)
+            levels = self.coding.levels
+            codes = text.replace_strict(levels, np.arange(len(levels), dtype=float), default=-1.0)
+            self.numbers = codes.cast(pl.Float64).to_numpy()
+            return
+        physical = self._column.to_physical() if self._column.dtype.is_temporal() else self._column
+        self.coding = coding or Coding(column.clear(), _origin_of(physical))
+        if self.coding.origin:
+            kind = pl.Int128 if physical.dtype.is_integer() else pl.Float64
+            physical = physical.cast(kind) - pl.Series([self.coding.origin], dtype=pl.Int128).cast(
+                kind
+            )
+        self.numbers = physical.cast(pl.Float64).to_numpy()
 
     def show_rows(self, rows: Ints, gaps: Floats) -> list[str]:
         """The values of some rows, with enough digits to show a difference of `gaps`."""
-        if self._is_fractional:
+        if self._is_fractional and not self.is_categorical:
             return self.show(self.numbers[rows], gaps)
-        return _as_text(self._column.gather(rows))
+        return [text or "null" for text in _as_text(self._column.gather(rows))]
 
     def show(self, numbers: Floats, gaps: Floats) -> list[str]:
         if self._is_fractional:
             return list(map(_round, numbers.tolist(), gaps.tolist()))
-        whole = [round(number) + self._origin for number in numbers.tolist()]
+        whole = [round(number) + self.coding.origin for number in numbers.tolist()]
         if self._column.dtype.is_integer():
             return list(map(str, whole))
         return _as_text(pl.Series(whole, dtype=pl.Int64).cast(self._column.dtype))
@@ -45,10 +64,30 @@ class Feature:
         return self._column.dtype.is_float() or self._column.dtype.is_decimal()
 
 
+def _origin_of(physical: pl.Series) -> int:
+    """Nanosecond times and other huge integers would lose their last digits as floats."""
+    if not physical.dtype.is_integer() or physical.null_count() == len(physical):
+        return 0
+    low, high = int(physical.min()), int(physical.max())  # type: ignore[arg-type]
+    return int(physical.median() or 0) if max(-low, high) > _EXACT_IN_FLOAT else 0  # type: ignore[arg-type]
+
+
+def _as_fitted(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Times in the unit that the model was fitted with. Numbers need no conversion."""
+    if not (dtype.is_temporal() or column.dtype.is_temporal()) or column.dtype == pl.Null:
+        return column
+    zoned = [getattr(kind, "time_zone", None) is not None for kind in (dtype, column.dtype)]
+    if column.dtype.base_type() != dtype.base_type() or zoned[0] != zoned[1]:
+        raise ColumnError(
+            f"Feature {column.name!r} has type {column.dtype}, but had {dtype} in the model."
+        )
+    return column.cast(dtype)
+
+
 def _round(number: float, gap: float) -> str:
     """Cents at least, and three digits of the number or of the gap, whichever is finer."""
     if not abs(number) < 1e15:
-        return f"{number:.6g}"
+        return f"{number:.6g}" if number == number else "null"
     gap = abs(gap) if 0 < abs(gap) < math.inf else 1.0
     finest = min(gap, max(abs(number), gap / 1000))
     decimals = max(2, 2 - math.floor(math.log10(finest)))

@@ -4,12 +4,14 @@ Its gaps are filled from the rows that resemble it, which keeps it out of empty 
 is flagged all the same, it keeps only the part of its score that its own values account for.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from polars_outliers.detectors.points import Points
+from polars_outliers.detectors.points import Points, along_a_line
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.search.distinct import Distinct, collapse
+from polars_outliers.search.distinct import collapse
 from polars_outliers.search.index import Index
 
 # The middle of three donors' values, so that an outlier cannot hand on its own.
@@ -19,13 +21,15 @@ _FEWEST_DONORS = 128
 _NUDGE = 1e-4
 
 
-def complete(cases: Distinct, seed: int) -> tuple[Points, Ints]:
+def complete(cases: Points, seed: int) -> tuple[Points, Ints]:
     """Distinct points with no gaps, and the point that stands for each case."""
-    if not np.isnan(cases.points).any():
-        return Points(cases.points, cases.groups, cases.copies), np.arange(len(cases.points))
-    filled = collapse(_fill(cases.points, cases.groups, seed), cases.groups)
+    if not np.isnan(cases.values).any():
+        return cases, np.arange(len(cases.values))
+    filled = collapse(_fill(cases.values, cases.groups, seed), cases.groups)
     copies = np.bincount(filled.point_of_row, cases.copies).astype(np.int64)
-    return Points(filled.points, filled.groups, copies), filled.point_of_row
+    return replace(
+        cases, values=filled.points, groups=filled.groups, copies=copies
+    ), filled.point_of_row
 
 
 def _fill(values: Floats, groups: Groups, seed: int) -> Floats:
@@ -34,11 +38,9 @@ def _fill(values: Floats, groups: Groups, seed: int) -> Floats:
     features = values.shape[1]
     # An extra coordinate counts a donor's own gaps, so that complete donors are preferred.
     filled = np.column_stack((values, np.zeros(len(values))))
-    # Evenly spaced along a random direction: a sample that neither row order nor units can change.
-    direction = np.random.default_rng(seed).normal(size=features)
-    line = groups.argsort((np.where(gaps, 0.0, values) * direction).sum(axis=1))
+    line = along_a_line(np.where(gaps, 0.0, values), groups, seed)
     # Prices make donors equally near. A nudge settles that, so that rounding does not.
-    nudge = np.append(_NUDGE * direction, 0.0)
+    nudge = np.append(_NUDGE * np.random.default_rng(seed).normal(size=features), 0.0)
     sample_size = max(_DONOR_VALUES // features, _FEWEST_DONORS)
     for feature in np.argsort(gaps.sum(axis=0), kind="stable"):
         needy = np.flatnonzero(gaps[:, feature])
@@ -74,16 +76,13 @@ def middle_values(values: Floats, found: Ints) -> Floats:
 
 
 def own_scores(
-    cases: Floats, groups: Groups, point_of_case: Ints, points: Points, scores: Floats, skip: Bools
+    cases: Points, filled: Floats, scores: Floats, kept_scores: Floats, kept: Points, skip: Bools
 ) -> Floats:
-    """Move each incomplete case's score toward that of the nearest point not in `skip`.
+    """Move each incomplete case's score toward that of the nearest kept point not in `skip`.
 
     It goes all the way if the two differ only in filled features.
     """
-    index = points.index
-    own = index.query(cases, groups, 1, skip)
-    whole = index.query(points.values[point_of_case], groups, 1, skip)
-    apart = whole.distances[:, 0]
-    share = np.divide(own.distances[:, 0], apart, out=np.ones(len(cases)), where=apart > 0)
-    usual = scores[index.order[own.points[:, 0]]]
-    return (1 - share) * usual + share * scores[point_of_case]
+    own = kept.index.query(cases.values, cases.groups, 1, skip)
+    apart = kept.index.query(filled, cases.groups, 1, skip).distances[:, 0]
+    share = np.divide(own.distances[:, 0], apart, out=np.ones(len(apart)), where=apart > 0)
+    return (1 - share) * kept_scores[kept.index.order[own.points[:, 0]]] + share * scores

@@ -4,19 +4,20 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from polars_outliers.limits import MIN_GROUP_ROWS
+from polars_outliers.detectors.points import Points
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.table.features import Feature
-from polars_outliers.table.scaling import Scaled
+from polars_outliers.table.scaling import Scales
 
 NO_FEATURES = "not judged: every feature is missing"
+UNKNOWN_GROUP = "not judged: its group is unknown to the model"
 _MOST_DRIVERS = 3
 _DRIVER_SHARE = 0.4  # of the largest gap
 
 
-def too_few_rows(count: int) -> str:
+def too_few_rows(count: int, needed: int) -> str:
     rows = "row" if count == 1 else "rows"
-    return f"not judged: only {count} {rows} to compare, and {MIN_GROUP_ROWS} are needed"
+    return f"not judged: only {count} {rows} to compare, and {needed} are needed"
 
 
 def infinite_values(features: list[Feature], infinite: Bools) -> list[str]:
@@ -27,11 +28,15 @@ def infinite_values(features: list[Feature], infinite: Bools) -> list[str]:
     ]
 
 
-def unlike_neighbours(
-    features: list[Feature], rows: Ints, group_ids: Ints, own: Floats, usual: Floats, scaled: Scaled
+def unlike_usual(
+    features: list[Feature], rows: Ints, cases: Points, usual: Floats, scales: Scales, wording: str
 ) -> list[str]:
-    """Name the features in which each row is furthest from `usual`. Both matrices are scaled."""
-    gaps = np.nan_to_num(np.abs(own - usual), nan=-1.0)
+    """Name the features in which each case is furthest from `usual`, and then its context."""
+    judged = len(features) - cases.context - cases.categorical
+    gaps, group_ids = (
+        np.nan_to_num(np.abs(cases.values - usual)[:, :judged], nan=-1.0),
+        cases.groups.ids,
+    )
     ranked = np.argsort(-gaps, axis=1, kind="stable")[:, :_MOST_DRIVERS]
     sizes = np.take_along_axis(gaps, ranked, axis=1)
     drives = sizes > _DRIVER_SHARE * sizes[:, :1]
@@ -39,17 +44,27 @@ def unlike_neighbours(
     phrases = np.full(ranked.shape, "", dtype=object)
     for place in np.unique(ranked[drives]):
         feature = features[place]
-        cases, ranks = np.nonzero(drives & (ranked == place))
-        centre, spread = (part[place, group_ids[cases]] for part in (scaled.centre, scaled.spread))
-        near = centre + spread * usual[cases, place]
-        gap = spread * gaps[cases, place]
-        phrases[cases, ranks] = [
-            f"{feature.name} {value}, neighbours near {expected}"
+        named, ranks = np.nonzero(drives & (ranked == place))
+        centre, spread = (part[place, group_ids[named]] for part in scales[:2])
+        spread = np.where(spread < np.inf, spread, 0.0)
+        near = centre + spread * usual[named, place]
+        gap = spread * gaps[named, place]
+        phrases[named, ranks] = [
+            f"{feature.name} {value}, {wording} {expected}"
             for value, expected in zip(
-                feature.show_rows(rows[cases], gap), feature.show(near, gap), strict=True
+                feature.show_rows(rows[named], gap), feature.show(near, gap), strict=True
             )
         ]
-    return list(map(_join, phrases.tolist()))
+    texts = list(map(_join, phrases.tolist()))
+    context = sorted(features[judged:], key=lambda feature: not feature.is_categorical)[
+        :_MOST_DRIVERS
+    ]
+    if not context:
+        return texts
+    given = [
+        [f"{f.name}={text}" for text in f.show_rows(rows, np.ones(len(rows)))] for f in context
+    ]
+    return [f"{text} given {', '.join(parts)}" for text, *parts in zip(texts, *given, strict=True)]
 
 
 def _join(phrases: Iterable[str]) -> str:

@@ -1,18 +1,34 @@
-"""Run a row detector on a table. Every surface ends up here."""
+"""Run a row detector on a table, or fit one and score other tables. Every surface ends up here."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_outliers.detectors.base import RowDetector
-from polars_outliers.limits import MIN_GROUP_ROWS
-from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.detectors.base import RowDetector, StreamingDetector
+from polars_outliers.detectors.points import Points, Scores
+from polars_outliers.errors import ColumnError
+from polars_outliers.runtime.arrays import Ints
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.table import reasons
-from polars_outliers.table.columns import Schema, Selection, result_schema, select_columns
-from polars_outliers.table.features import Feature
-from polars_outliers.table.scaling import scale_features
+from polars_outliers.search.distinct import collapse
+from polars_outliers.table import grouping, reasons, verdicts
+from polars_outliers.table.columns import Schema, Selection, by_name, select_columns
+from polars_outliers.table.features import Coding, Feature
+from polars_outliers.table.results import Results
+from polars_outliers.table.scaling import Scales, apply_scales, measure_scales
 from polars_outliers.table.schema import check_types, check_unscaled_values
-from polars_outliers.table.verdicts import reach_verdicts
+
+
+class Fitted(NamedTuple):
+    """All that is needed to score new rows."""
+
+    detector: RowDetector
+    selection: Selection
+    codings: list[Coding]
+    keys: pl.DataFrame  # a row per group
+    scales: Scales
+    baseline: verdicts.Baseline
 
 
 def plan(schema: Schema, detector: RowDetector) -> Selection:
@@ -22,104 +38,158 @@ def plan(schema: Schema, detector: RowDetector) -> Selection:
     return selection
 
 
+def read(frame: pl.DataFrame | pl.LazyFrame, selection: Selection) -> pl.DataFrame:
+    return frame.lazy().select(map(by_name, selection.measured + selection.keys)).collect()
+
+
 def judge(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> pl.DataFrame:
     """The result columns, row for row."""
-    columns = [frame.get_column(name) for name in selection.features]
-    if detector.scale == "none":
-        check_unscaled_values(columns)
-    features = [Feature(column) for column in columns]
-    rows, groups = _group_rows([frame.get_column(name) for name in selection.keys], frame.height)
-    results = _Results(frame.height)
-    rows, groups = _set_aside_unusable(features, rows, groups, results)
-    if len(rows):
-        numbers = np.empty((len(features), len(rows)))
-        for feature, gathered in zip(features, numbers, strict=True):
-            feature.numbers.take(rows, out=gathered, mode="clip")
-        scaled = scale_features(numbers, groups, detector.scale)
-        del numbers
-        verdicts = reach_verdicts(detector, features, rows, groups, scaled)
-        results.scores[rows] = verdicts.scores[verdicts.case_of_row]
-        place = np.full(len(verdicts.scores), -1)
-        place[verdicts.flagged] = np.arange(len(verdicts.flagged))
-        place = place[verdicts.case_of_row]
-        rows, place = rows[place >= 0], place[place >= 0]
-        results.explain(rows, verdicts.reasons, place)
-        results.clusters[rows] = verdicts.clusters[place]
-    return results.to_frame(detector)
+    table = _Table(frame, detector, selection)
+    if len(table.rows):
+        table.report(*verdicts.learn(detector, table.cases, for_model=False))
+    return table.results.to_frame(detector.suffix)
 
 
-def _group_rows(keys: list[pl.Series], height: int) -> tuple[Ints, Groups]:
-    """The rows, group after group in key order."""
-    if not keys or not height:
-        return np.arange(height), Groups.of_sizes([height])
-    table = pl.DataFrame({f"key {place}": key for place, key in enumerate(keys)})
-    members = table.with_row_index("rows").group_by(table.columns).agg("rows").sort(table.columns)
-    rows = members["rows"]
-    return rows.explode().to_numpy().astype(np.int64), Groups.of_sizes(rows.list.len().to_numpy())
+def fit(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> Fitted:
+    table = _Table(frame, detector, selection)
+    if not len(table.rows):
+        raise ColumnError(
+            f"There is nothing to fit: of {frame.height:,} rows, no group has "
+            f"{detector.fewest_rows} with a finite feature."
+        )
+    baseline = verdicts.learn(detector, table.cases, for_model=True)[0]
+    # Selectors and defaults are settled here, so that scoring reads the same columns.
+    named = {
+        "features": selection.features,
+        "group_by": selection.keys,
+        "given": selection.context + selection.categorical,
+        "categorical": selection.categorical,
+    }
+    detector = replace(detector, **{option: named[option] for option in detector.column_options})  # type: ignore[arg-type]
+    codings = [feature.coding for feature in table.features]
+    return Fitted(
+        detector, selection, codings, grouping.portable(table.keys), table.scales, baseline
+    )
 
 
-def _set_aside_unusable(
-    features: list[Feature], rows: Ints, groups: Groups, results: "_Results"
-) -> tuple[Ints, Groups]:
-    """Settle the rows that are infinite, empty or in too small a group, and return the rest."""
-    infinite, empty = np.zeros(len(rows), bool), np.ones(len(rows), bool)
-    for feature in features:
-        infinite |= np.isinf(feature.numbers)
-        empty &= np.isnan(feature.numbers)
-    results.explain(np.flatnonzero(empty), [reasons.NO_FEATURES], 0)
-    if len(unbounded := np.flatnonzero(infinite)):
-        where = np.column_stack([np.isinf(feature.numbers[unbounded]) for feature in features])
-        patterns, pattern = np.unique(where, axis=0, return_inverse=True)
-        results.explain(unbounded, reasons.infinite_values(features, patterns), pattern)
-        results.scores[unbounded] = np.inf
-        results.clusters[unbounded] = len(rows) + unbounded
-
-    usable = ~(infinite | empty)[rows]
-    if not usable.all():
-        rows, groups = rows[usable], groups.where(usable)
-    large = groups.sizes >= MIN_GROUP_ROWS
-    if large.all():
-        return rows, groups
-    judged = groups.per_row(large)
-    too_few = [reasons.too_few_rows(count) for count in range(MIN_GROUP_ROWS)]
-    results.explain(rows[~judged], too_few, groups.per_row(groups.sizes)[~judged])
-    return rows[judged], Groups.of_sizes(groups.sizes[large])
+def score(frame: pl.DataFrame, fitted: Fitted, suffix: str) -> pl.DataFrame:
+    table = _Table(frame, fitted.detector, fitted.selection, fitted)
+    if len(table.rows):
+        table.report(fitted.baseline, verdicts.apply(fitted.detector, fitted.baseline, table.cases))
+    return table.results.to_frame(suffix)
 
 
-class _Results:
-    """The result columns while they are being filled in. A row with a cluster is flagged."""
+def advance(frame: pl.DataFrame, fitted: Fitted) -> Fitted:
+    """Learn from the rows that the model does not flag."""
+    detector, baseline = fitted.detector, fitted.baseline
+    assert isinstance(detector, StreamingDetector)
+    table = _Table(frame, detector, fitted.selection, fitted)
+    if not len(table.rows):
+        return fitted
+    scores = verdicts.apply(detector, baseline, table.cases).values
+    normal = table.cases.take(np.flatnonzero(scores <= table.cases.groups.per_row(baseline.cuts)))
+    return fitted._replace(baseline=baseline._replace(state=detector.learn(baseline.state, normal)))
 
-    def __init__(self, height: int) -> None:
-        self.scores: Floats = np.full(height, np.nan)
-        self.clusters: Ints = np.full(height, -1)
-        self._texts: list[str | None] = [None]
-        self._text_of_row = np.zeros(height, np.uint32)
 
-    def explain(self, rows: Ints, texts: list[str], choice: Ints | int) -> None:
-        self._text_of_row[rows] = len(self._texts) + choice
-        self._texts.extend(texts)
+class _Table:
+    """A table's usable rows, grouped, scaled and collapsed into distinct cases."""
 
-    def to_frame(self, detector: RowDetector) -> pl.DataFrame:
-        flagged = self.clusters >= 0
-        columns = [
-            pl.Series(self.scores, nan_to_null=True),
-            pl.Series(flagged),
-            pl.Series(self._texts, dtype=pl.String).gather(self._text_of_row),
+    def __init__(
+        self,
+        frame: pl.DataFrame,
+        detector: RowDetector,
+        selection: Selection,
+        fitted: Fitted | None = None,
+    ) -> None:
+        self._detector, self._judged = detector, len(selection.features)
+        columns = [frame.get_column(name) for name in selection.measured]
+        if detector.scale == "none":
+            check_unscaled_values(columns)
+        self.features = [
+            Feature(
+                column,
+                column.name in selection.categorical,
+                fitted.codings[place] if fitted else None,
+            )
+            for place, column in enumerate(columns)
         ]
-        if detector.finds_clusters:
-            columns += self._numbered_clusters(np.flatnonzero(flagged))
-        names = result_schema(type(detector), detector.suffix)
-        return pl.DataFrame(dict(zip(names, columns, strict=True)))
+        self.results = Results(frame.height, detector)
+        keys = grouping.key_table(frame, selection.keys)
+        if fitted and keys.width:
+            ids = grouping.find_groups(keys, fitted.keys, selection.keys)
+            self.rows, self._groups = grouping.rows_of_groups(ids, len(fitted.keys))
+            self.results.explain(np.flatnonzero(ids < 0), [reasons.UNKNOWN_GROUP], 0)
+        else:
+            self.rows, self._groups, self.keys = grouping.group_rows(keys, frame.height)
+        self._set_aside_unusable(frame.height)
+        if not fitted:
+            self._set_aside_small_groups()
+        if len(self.rows):
+            self._collapse(selection, fitted)
 
-    def _numbered_clusters(self, rows: Ints) -> list[pl.Series]:
-        """Ids from 1, strangest cluster first, and sizes."""
-        _, cluster, sizes = np.unique(self.clusters[rows], return_inverse=True, return_counts=True)
-        strangest = np.zeros(len(sizes))
-        np.maximum.at(strangest, cluster, self.scores[rows])
-        ids = np.argsort(np.argsort(-strangest, kind="stable")) + 1
-        place = np.zeros(len(self.scores), np.uint32)
-        place[rows] = cluster + 1
-        return [
-            pl.Series([None, *column.tolist()], dtype=pl.UInt32).gather(place)
-            for column in (ids, sizes)
+    def _set_aside_unusable(self, height: int) -> None:
+        infinite, empty, results = np.zeros(height, bool), np.ones(height, bool), self.results
+        for place, feature in enumerate(self.features):
+            infinite |= np.isinf(feature.numbers)
+            if place < self._judged:
+                empty &= np.isnan(feature.numbers)
+        results.explain(np.flatnonzero(empty), [reasons.NO_FEATURES], 0)
+        if len(unbounded := np.flatnonzero(infinite)):
+            where = np.column_stack(
+                [np.isinf(feature.numbers[unbounded]) for feature in self.features]
+            )
+            patterns, pattern = np.unique(where, axis=0, return_inverse=True)
+            results.explain(unbounded, reasons.infinite_values(self.features, patterns), pattern)
+            results.scores[unbounded], results.clusters[unbounded] = np.inf, height + unbounded
+        if not (usable := ~(infinite | empty)[self.rows]).all():
+            self.rows, self._groups = self.rows[usable], self._groups.where(usable)
+
+    def _set_aside_small_groups(self) -> None:
+        groups, fewest = self._groups, self._detector.fewest_rows
+        if not (large := groups.sizes >= fewest).all():
+            judged = groups.per_row(large)
+            too_few = [reasons.too_few_rows(count, fewest) for count in range(fewest)]
+            self.results.explain(self.rows[~judged], too_few, groups.per_row(groups.sizes)[~judged])
+            self.rows, self._groups = self.rows[judged], Groups.of_sizes(groups.sizes[large])
+            self.keys = self.keys.filter(large) if len(self.keys) else self.keys
+
+    def _collapse(self, selection: Selection, fitted: Fitted | None) -> None:
+        numbers = np.empty((len(self.features), len(self.rows)))
+        for feature, gathered in zip(self.features, numbers, strict=True):
+            feature.numbers.take(self.rows, out=gathered, mode="clip")
+        method, coded = self._detector.scale, len(selection.categorical)
+        self.scales = (
+            fitted.scales if fitted else measure_scales(numbers, self._groups, method, coded)
+        )
+        distinct = collapse(apply_scales(numbers, self._groups, self.scales, method), self._groups)
+        self._case_of_row: Ints = distinct.point_of_row
+        cases = Points(distinct.points, distinct.groups, distinct.copies, self._detector.manhattan)
+        self.cases = replace(cases, context=len(selection.context), categorical=coded)
+
+    def report(self, baseline: verdicts.Baseline, result: Scores) -> None:
+        results, case_of_row = self.results, self._case_of_row
+        for column, values in zip(
+            (results.scores, *results.extras), (result.values, *result.extras), strict=True
+        ):
+            column[self.rows] = values[case_of_row]
+        flagged = np.flatnonzero(result.values > self.cases.groups.per_row(baseline.cuts))
+        if not len(flagged):
+            return
+        place = np.full(len(result.values), -1)
+        place[flagged] = np.arange(len(flagged))
+        place = place[case_of_row]
+        rows, place = self.rows[place >= 0], place[place >= 0]
+        a_row = np.empty(len(flagged), np.int64)
+        a_row[place] = rows
+
+        strange = self.cases.take(flagged)
+        usual = verdicts.usual_values(self._detector, baseline, strange)
+        wording = "neighbours near" if baseline.kept else "expected about"
+        results.explain(
+            rows,
+            reasons.unlike_usual(self.features, a_row, strange, usual, self.scales, wording),
+            place,
+        )
+        results.clusters[rows] = (flagged if result.clusters is None else result.clusters[flagged])[
+            place
         ]

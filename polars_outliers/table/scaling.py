@@ -14,51 +14,60 @@ from polars_outliers.runtime.threads import run_ranges
 _GRID = 2.0**-32
 _CAP_QUANTILE, _CAP_FACTOR = 0.75, 3.0
 _MODE_STEPS, _GAP_FACTOR, _MOST_SHRINKAGE = 32, 4.0, 50.0
+_LARGE_OFFSET = 100.0
 _VALUES_PER_TASK = 100_000
 
 
-class Scaled(NamedTuple):
-    values: Floats  # (row, feature); NaN where missing
+class Scales(NamedTuple):
     centre: Floats  # (feature, group)
-    spread: Floats
+    spread: Floats  # infinite where a group has no value, which silences the feature
+    quantum: Floats  # the decimal place to which offsets from the centre are exact, or 0
 
 
-def scale_features(columns: Floats, groups: Groups, method: str) -> Scaled:
-    """Scale `columns`, which is (feature, row) and finite or NaN."""
+def measure_scales(columns: Floats, groups: Groups, method: str, coded: int = 0) -> Scales:
+    """`columns` is (feature, row), finite or NaN. The last `coded` ones are left as they are."""
     shape = (len(columns), len(groups))
-    scaled = Scaled(np.empty(columns.shape[::-1]), np.zeros(shape), np.ones(shape))
+    scales = Scales(np.zeros(shape), np.ones(shape), np.zeros(shape))
 
     def measure(start: int, stop: int) -> None:
         for feature in range(start, stop):
             ascending = groups.sort(columns[feature])
-            centre, spread = scaled.centre[feature], scaled.spread[feature]
-            _measure_groups(ascending, groups.offsets, method == "robust", centre, spread)
+            parts = (part[feature] for part in scales)
+            _measure_groups(ascending, groups.offsets, method == "robust", *parts)
 
     if method != "none":
-        run_ranges(measure, len(columns), 1 + _VALUES_PER_TASK // columns.shape[1])
-    grid = _GRID if method == "robust" else 0.0
+        run_ranges(measure, len(columns) - coded, 1 + _VALUES_PER_TASK // columns.shape[1])
+    return scales
+
+
+def apply_scales(columns: Floats, groups: Groups, scales: Scales, method: str) -> Floats:
+    """The scaled values as (row, feature)."""
+    values, grid = np.empty(columns.shape[::-1]), _GRID if method == "robust" else 0.0
     rows_per_task = 1 + _VALUES_PER_TASK // len(columns)
-    run_ranges(_apply, columns.shape[1], rows_per_task, columns, groups.ids, scaled, grid)
-    return scaled
+    run_ranges(_apply, len(values), rows_per_task, columns, groups.ids, scales, grid, values)
+    return values
 
 
 @kernel
-def _apply(start: int, stop: int, columns: Floats, ids: Ints, scaled: Scaled, grid: float) -> None:
+def _apply(
+    start: int, stop: int, columns: Floats, ids: Ints, scales: Scales, grid: float, values: Floats
+) -> None:
     for row in range(start, stop):
         for feature in range(len(columns)):
-            offset = columns[feature, row] - scaled.centre[feature, ids[row]]
-            value = offset / scaled.spread[feature, ids[row]]
+            centre, spread = scales.centre[feature, ids[row]], scales.spread[feature, ids[row]]
+            offset = _tidy(columns[feature, row] - centre, scales.quantum[feature, ids[row]])
+            value = offset / spread if spread < np.inf else 0.0
             if abs(value) > LARGEST_VALUE:
                 value = LARGEST_VALUE if value > 0 else -LARGEST_VALUE
             elif grid:
                 value = np.rint(value / grid) * grid
             # One bit pattern for zero and one for NaN, since copies are found by their bits.
-            scaled.values[row, feature] = value + 0.0 if value == value else np.nan
+            values[row, feature] = value + 0.0 if value == value else np.nan
 
 
 @kernel
 def _measure_groups(
-    ascending: Floats, offsets: Ints, robust: bool, centres: Floats, spreads: Floats
+    ascending: Floats, offsets: Ints, robust: bool, centres: Floats, spreads: Floats, quanta: Floats
 ) -> None:
     steps = np.empty(_MODE_STEPS)
     for group in range(len(centres)):
@@ -66,9 +75,21 @@ def _measure_groups(
         while end > begin and np.isnan(ascending[end - 1]):
             end -= 1
         if end == begin:
+            spreads[group] = np.inf
             continue
         values = ascending[begin:end]
         centres[group] = median = values[(len(values) - 1) // 2]
+        if (
+            robust
+            and abs(median)
+            > _LARGE_OFFSET * (values[3 * len(values) // 4] - values[len(values) // 4])
+            > 0
+        ):
+            # Beside 1e9 a float holds 20.37 only roughly, and its error would settle ties.
+            quanta[group] = 10.0 ** np.ceil(np.log10(abs(median) * 2.0**-50))
+            for place in range(len(values)):
+                values[place] = _tidy(values[place] - median, quanta[group])
+            median = 0.0
         if robust:
             spread = _capped_deviation(
                 values, median, _CAP_FACTOR * _usual_deviation(values, median)
@@ -84,6 +105,11 @@ def _measure_groups(
             spread = _capped_deviation(values, centres[group], values[-1] - values[0])
         if 0 < spread < np.inf:
             spreads[group] = spread
+
+
+@step
+def _tidy(offset: float, quantum: float) -> float:
+    return np.rint(offset / quantum) * quantum if abs(offset) < 1e15 * quantum else offset
 
 
 @step

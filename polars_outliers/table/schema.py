@@ -17,7 +17,7 @@ _YEARS = (-30_610_224_000 * 10**6, 221_845_392_000 * 10**6)  # 1000 and 9000, in
 
 
 def check_types(schema: Schema, selection: Selection) -> None:
-    for name in selection.features:
+    for name in selection.features + selection.context:
         if not _has_type(dtype := schema[name], _is_feature):
             advice = "Use numeric, Boolean or temporal columns."
             if isinstance(dtype, _TEXT):

@@ -1,69 +1,105 @@
-"""From usable rows to scores, flags and reasons."""
+"""From scaled rows to scores, flags and reasons, among themselves or against a fitted baseline."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.detectors.base import RowDetector
-from polars_outliers.detectors.points import Points
-from polars_outliers.runtime.arrays import Floats, Ints
-from polars_outliers.runtime.groups import Groups
-from polars_outliers.search.distinct import collapse
-from polars_outliers.table import flags, missing, reasons
-from polars_outliers.table.features import Feature
-from polars_outliers.table.scaling import Scaled
+from polars_outliers.detectors.base import NeighbourDetector, RowDetector, StreamingDetector
+from polars_outliers.detectors.knmod.spanning_tree import components
+from polars_outliers.detectors.points import Points, Scores, State
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.search.index import Index
+from polars_outliers.table import flags, missing
 
 _NEIGHBOURS_SHOWN = 5
+_CLUSTER_NEIGHBOURS, _CLUSTER_TIGHTNESS = 20, 0.5
 
 
-class Verdicts(NamedTuple):
-    """Per case. A case is a distinct row, gaps included: copies share one verdict."""
+class Baseline(NamedTuple):
+    """What a fit learned, in scaled units."""
 
-    case_of_row: Ints
-    scores: Floats
-    flagged: Ints  # ascending cases; the fields below have one entry for each
-    reasons: list[str]
-    clusters: Ints
+    state: State
+    cuts: Floats  # per group
+    kept: Points | None = None  # for a neighbour detector
+    kept_scores: Floats | None = None
+
+    def references(self) -> tuple[Points, Bools]:
+        """The kept points, and which to skip: the flagged ones, if their group has any others."""
+        kept = self.kept
+        assert kept is not None
+        assert self.kept_scores is not None
+        strange = self.kept_scores > kept.groups.per_row(self.cuts)
+        strange &= kept.groups.per_row(kept.groups.sum(~strange) > 0)
+        return kept, strange[kept.index.order]
 
 
-def reach_verdicts(
-    detector: RowDetector, features: list[Feature], rows: Ints, groups: Groups, scaled: Scaled
-) -> Verdicts:
-    """`rows` says where in the features each row of `scaled` came from."""
-    cases = collapse(scaled.values, groups)
+def learn(detector: RowDetector, cases: Points, for_model: bool) -> tuple[Baseline, Scores]:
+    """Score the cases, which are the distinct rows with their gaps, among themselves."""
     points, point_of_case = missing.complete(cases, detector.seed)
     result = detector.score(points)
-    cuts = _cuts(detector, result.values, points)
-    scores = result.values[point_of_case]
-    flagged = np.flatnonzero(scores > cases.groups.per_row(cuts))
-    if not len(flagged):
-        return Verdicts(cases.point_of_row, scores, flagged, [], flagged)
-
-    # Flagged rows are compared with normal ones, if their group has any.
-    strange = result.values > points.groups.per_row(cuts)
-    strange &= points.groups.per_row(points.groups.sum(~strange) > 0)
-    skip = strange[points.index.order]
-    if len(doubtful := flagged[np.isnan(cases.points[flagged]).any(axis=1)]):
-        scores[doubtful] = missing.own_scores(
-            cases.points[doubtful],
-            cases.groups.subset(doubtful),
-            point_of_case[doubtful],
-            points,
-            result.values,
-            skip,
-        )
-        flagged = np.flatnonzero(scores > cases.groups.per_row(cuts))
-
-    own, flagged_groups = cases.points[flagged], cases.groups.subset(flagged)
-    near = points.index.query(own, flagged_groups, _NEIGHBOURS_SHOWN, skip)
-    usual = missing.middle_values(points.index.points, near.points)
-    a_row = np.empty(len(scores), np.int64)
-    a_row[cases.point_of_row] = rows
-    why = reasons.unlike_neighbours(
-        features, a_row[flagged], flagged_groups.ids, own, usual, scaled
+    if for_model and isinstance(detector, StreamingDetector):
+        result = detector.score_new(result.state, points)  # the cut must suit new rows' scores
+    baseline = Baseline(result.state, _cuts(detector, result.values, points))
+    scores, extras = (
+        result.values[point_of_case],
+        tuple(extra[point_of_case] for extra in result.extras),
     )
-    clusters = flagged if result.clusters is None else result.clusters[point_of_case[flagged]]
-    return Verdicts(cases.point_of_row, scores, flagged, why, clusters)
+    incomplete = (
+        np.isnan(cases.values).any(axis=1) if points is not cases else np.zeros(len(scores), bool)
+    )
+    if isinstance(detector, StreamingDetector):
+        if len(rows := np.flatnonzero(incomplete)):
+            scores[rows] = detector.score_new(result.state, cases.take(rows)).values
+    else:
+        kept, kept_scores = points, result.values
+        if result.kept is not None:
+            kept, kept_scores = points.take(result.kept), kept_scores[result.kept]
+        baseline = baseline._replace(kept=kept, kept_scores=kept_scores)
+        if len(rows := np.flatnonzero(incomplete & (scores > cases.groups.per_row(baseline.cuts)))):
+            filled = points.values[point_of_case[rows]]
+            scores[rows] = missing.own_scores(
+                cases.take(rows), filled, scores[rows], kept_scores, *baseline.references()
+            )
+    clusters = None if result.clusters is None else result.clusters[point_of_case]
+    return baseline, Scores(scores, result.state, extras, clusters=clusters)
+
+
+def apply(detector: RowDetector, baseline: Baseline, cases: Points) -> Scores:
+    """Score new cases, each on its own."""
+    if isinstance(detector, StreamingDetector):
+        return detector.score_new(baseline.state, cases)
+    assert isinstance(detector, NeighbourDetector)
+    (kept, skip), values = baseline.references(), cases.values.copy()
+    if len(rows := np.flatnonzero(np.isnan(values).any(axis=1))):
+        donors = kept.index.query(values[rows], cases.groups.subset(rows), 1, skip).points[:, 0]
+        values[rows] = np.where(np.isnan(values[rows]), kept.index.points[donors], values[rows])
+    filled = replace(cases, values=values)
+    scores, clusters = detector.score_new(baseline.state, kept, filled), None
+    if detector.finds_clusters:
+        clusters = np.arange(len(scores))
+        if len(rows := np.flatnonzero(scores > cases.groups.per_row(baseline.cuts))):
+            clusters[rows] = _cluster(filled.take(rows), kept.index, skip)
+    return Scores(scores, baseline.state, clusters=clusters)
+
+
+def usual_values(detector: RowDetector, baseline: Baseline, cases: Points) -> Floats:
+    if isinstance(detector, StreamingDetector):
+        return detector.expect(baseline.state, cases)
+    kept, skip = baseline.references()
+    near = kept.index.query(cases.values, cases.groups, _NEIGHBOURS_SHOWN, skip)
+    return missing.middle_values(kept.index.points, near.points)
+
+
+def _cluster(flagged: Points, normal: Index, skip: Bools) -> Ints:
+    """Join flagged points that are much nearer to each other than to any normal point."""
+    index = flagged.index
+    apart = normal.query(index.points, flagged.groups, 1, skip).distances
+    near = index.neighbours(_CLUSTER_NEIGHBOURS)
+    sources, places = np.nonzero(near.distances < _CLUSTER_TIGHTNESS * apart)
+    return index.in_input_order(
+        components(sources.astype(np.int32), near.points[sources, places], len(apart))
+    )
 
 
 def _cuts(detector: RowDetector, scores: Floats, points: Points) -> Floats:

@@ -155,3 +155,17 @@ def assign_bins(lows: Ints, scales: Ints, codes: Ints) -> Ints:
             count += edges[place] <= code
         bins[row] = count
     return bins
+
+
+def with_unseen_bin(bins: Bins) -> Bins:
+    """Add a last bin, for values that a model's history had nothing like."""
+    widened = [np.pad(table, ((0, 0), (0, 1))) for table in bins[:-1]]
+    widened[0][:, -1] = _CODE_MASK + 1
+    return Bins(*widened, bins.shifts)  # type: ignore[call-arg]
+
+
+def mark_unseen(bins: Bins, scales: Ints, codes: Ints, chosen: Ints) -> Ints:
+    """Values under the lowest bin, or past a bin that held a single value."""
+    high = bins.highs[scales, chosen]
+    past = (bins.lows[scales, chosen] == high) & (codes >= high + (1 << bins.shifts[scales]))
+    return np.where((codes >= 0) & ((chosen == 0) | past), bins.lows.shape[1] - 1, chosen)

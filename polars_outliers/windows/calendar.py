@@ -1,5 +1,6 @@
 """The windows of the period that the data should cover."""
 
+import re
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 
 HOUR = 3_600_000_000
 DAY = 24 * HOUR
+_AVERAGE_MONTH = 30.44 * DAY
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _WEEKS_FOR_WEEKLY_RHYTHM = 3
 
@@ -94,7 +96,7 @@ class Calendar(NamedTuple):
     wall_edges: Ints
     phases: Ints
     cycle: int
-    length: Floats  # relative to the median window
+    length: Floats  # relative to a usual window
     clock_changes: Bools
     starts_whole: bool
     ends_whole: bool
@@ -115,7 +117,7 @@ def single_window() -> Calendar:
     return Calendar(edges, edges, zero, 0, np.ones(1), zero > 0, True, True)
 
 
-def make_calendar(clock: Clock, first: int, last: int) -> Calendar:
+def make_calendar(clock: Clock, first: int, last: int, cycle: int | None = None) -> Calendar:
     """The windows that cover the data's span, or the stated period."""
     first = first if clock.start is None else clock.start
     last = last if clock.end is None else clock.end
@@ -141,9 +143,15 @@ def make_calendar(clock: Clock, first: int, last: int) -> Calendar:
         if clock.length == DAY or last - first >= _WEEKS_FOR_WEEKLY_RHYTHM * 7 * DAY
         else DAY
     )
-    cycle = period // clock.length if clock.length <= DAY and period % clock.length == 0 else 1
+    cycle = cycle or (
+        period // clock.length if clock.length <= DAY and period % clock.length == 0 else 1
+    )
     phases = wall[:-1] // clock.length % cycle
-    usual = float(np.median(lengths))
+    usual = (
+        _AVERAGE_MONTH * round(clock.length / _AVERAGE_MONTH)
+        if re.search("mo|q|y", clock.every)
+        else clock.length
+    )
     changes = np.diff(wall) != lengths
     return Calendar(
         edges, wall, phases, cycle, lengths / usual, changes, clock.start == edges[0], False

@@ -30,6 +30,7 @@ class Evidence(NamedTuple):
     cells: Ints  # the compared windows
     scales: Ints
     views: list[View]
+    histograms: Histograms
 
 
 def compare(
@@ -39,27 +40,40 @@ def compare(
     cells, comparison = _arrange(grid, against, eligible)
     if not len(cells):
         return None
-    groups, slots = grid.groups.ids[cells], grid.slots[cells]
+    groups = grid.groups.ids[cells]
     scales = histograms.scale_of_group[groups]
     shortfall = np.where(grid.partial[cells], expected_rows[cells], 0.0)
 
     def judge(histogram: Histogram | JointHistogram, by_quarters: bool, counts: Ints) -> View:
-        parts = (
-            [histogram] if isinstance(histogram, Histogram) else [histogram.first, histogram.second]
-        )
-        timing = any(part.variable.is_timing for part in parts)
-        draws = counts.sum(axis=1, dtype=np.float64)
-        if timing and histograms.moments is not None:
-            draws = np.minimum(draws, histograms.moments[cells])
+        draws, void = observations(grid, histograms, histogram, counts, cells)
         used = counts.any(axis=0)  # bins that no window has would only slow the search
-        padded = _pad(counts[:, used].astype(np.float64, order="C"), shortfall, groups)
-        usual = np.zeros(counts.shape, np.float32)
-        surprise, usual[:, used] = judge_shapes(padded, draws, comparison, grid.plan.options)
-        if timing:
-            surprise[grid.calendar.clock_changes[slots]] = 0.0
-        return View(histogram, by_quarters, counts, Shape(surprise, usual))  # type: ignore[arg-type]
+        own = counts[:, used].astype(np.float64, order="C")
+        totals = np.column_stack([np.bincount(groups, column) for column in own.T])
+        padded = complete_counts(own, shortfall, totals[groups] - own)
+        shape = judge_shapes(padded, draws, comparison, grid.plan.options)
+        usual = np.zeros(counts.shape)
+        usual[:, used], shape.surprise[void] = shape.usual, 0.0
+        return View(histogram, by_quarters, counts, shape._replace(usual=usual))
 
-    return Evidence(against, cells, scales, run_tasks(judge, _views(histograms, cells, scales)))
+    return Evidence(
+        against, cells, scales, run_tasks(judge, each_view(histograms, cells, scales)), histograms
+    )
+
+
+def observations(
+    grid: Grid,
+    histograms: Histograms,
+    histogram: Histogram | JointHistogram,
+    counts: Ints,
+    cells: Ints,
+) -> tuple[Floats, Bools]:
+    """How many independent observations each window has, and where the view means nothing."""
+    parts = [histogram] if isinstance(histogram, Histogram) else [histogram.first, histogram.second]
+    timing = any(part.variable.is_timing for part in parts)
+    draws = counts.sum(axis=1, dtype=np.float64)
+    if timing and histograms.moments is not None:
+        draws = np.minimum(draws, histograms.moments[cells])
+    return draws, grid.calendar.clock_changes[grid.slots[cells]] & timing
 
 
 def _arrange(grid: Grid, against: str, eligible: Bools) -> tuple[Ints, Comparison]:
@@ -80,14 +94,14 @@ def _arrange(grid: Grid, against: str, eligible: Bools) -> tuple[Ints, Compariso
     return cells, Comparison(sets, pools, homes, phases)
 
 
-def _views(
-    histograms: Histograms, cells: Ints, scales: Ints
+def each_view(
+    histograms: Histograms, cells: Ints, scales: Ints, added_bins: int = 0
 ) -> Iterator[tuple[Histogram | JointHistogram, bool, Ints]]:
     """Fine bins show a spike; quarters show a shift with far less noise."""
     for histogram in histograms.single:
         counts = histogram.counts[cells]
         yield histogram, False, counts
-        if histogram.variable.kind != "category" and counts.shape[1] > SIDE:
+        if histogram.variable.kind != "category" and counts.shape[1] - added_bins > SIDE:
             places = SIDE * np.arange(len(cells))[:, None] + histogram.bins.coarse[scales]
             quarters = np.bincount(places.ravel(), counts.ravel(), SIDE * len(cells))
             yield histogram, True, quarters.reshape(-1, SIDE).astype(np.int32)
@@ -95,17 +109,14 @@ def _views(
         yield joint, True, joint.counts[cells]
 
 
-def _pad(counts: Floats, expected_rows: Floats, groups: Ints) -> Floats:
-    """Complete each unfinished window with the rows that it lacks, as its group usually has them.
+def complete_counts(counts: Floats, expected_rows: Floats, others: Floats) -> Floats:
+    """Complete each unfinished window with the rows that it lacks, as `others` have them.
 
     What is merely absent then counts for nothing, while what is there and should not be remains.
     """
     short = np.flatnonzero(expected_rows > counts.sum(axis=1))
     if len(short):
-        totals = np.column_stack([np.bincount(groups, column) for column in counts.T])[
-            groups[short]
-        ]
-        totals = totals - counts[short]
+        totals = others[short]
         usual = totals * (expected_rows[short] / np.maximum(totals.sum(axis=1), 1))[:, None]
         lacking = np.maximum(usual - counts[short], 0)
         absent = expected_rows[short] - counts[short].sum(axis=1)

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 
 from polars_outliers.errors import ColumnError, LimitError
 from polars_outliers.limits import MAX_GROUPS, MAX_WINDOWS
-from polars_outliers.runtime.arrays import Bools, Ints
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_tasks, thread_count
 from polars_outliers.table.columns import by_name
+from polars_outliers.table.grouping import find_groups
 from polars_outliers.table.schema import check_calendar_range
-from polars_outliers.windows.calendar import Calendar, make_calendar, single_window
+from polars_outliers.windows.calendar import Calendar, Clock, make_calendar, single_window
 from polars_outliers.windows.plan import Plan
 
 T = TypeVar("T")
@@ -37,8 +38,20 @@ class Batch(NamedTuple):
     cells: Ints
 
 
+class Known(NamedTuple):
+    """What a model says about the grid."""
+
+    keys: pl.DataFrame | None
+    cycle: int
+    lead: int  # microseconds from a window's start to its first row, at most
+    trail: int  # and from its last row to its end
+
+
 class Grid:
-    def __init__(self, source: pl.DataFrame | pl.LazyFrame, plan: Plan) -> None:
+    def __init__(
+        self, source: pl.DataFrame | pl.LazyFrame, plan: Plan, known: Known | None = None
+    ) -> None:
+        self._known = known
         self.plan, self._eager = plan, isinstance(source, pl.DataFrame)
         self._located: list[Batch] | None = None
         keys = [by_name(name).alias(f"key {place}") for place, name in enumerate(plan.keys)]
@@ -59,23 +72,50 @@ class Grid:
         groups = census.filter(pl.col("rows") > 0).collect(engine="streaming")
         if len(groups) > MAX_GROUPS:
             raise LimitError(f"{len(groups):,} groups are past the limit of {MAX_GROUPS:,}.")
+        self.known_as = np.full(len(groups), -1)
+        if known and plan.clock:
+            groups, self.known_as = self._with_absent_groups(groups, known, names)
         self.keys = groups.select(names).rename(dict(zip(names, plan.keys, strict=True)))
         hashes = groups.with_columns(hash=self._hash)["hash"].to_numpy()
         self._by_hash = np.argsort(hashes)
         self._hashes = hashes[self._by_hash]
         self._lay_out(groups["first"], groups["last"])
 
+    def _with_absent_groups(
+        self, seen: pl.DataFrame, known: Known, names: list[str]
+    ) -> tuple[pl.DataFrame, Ints]:
+        """Add the model's groups that sent nothing. Also, each group's place in the model."""
+        if known.keys is None:
+            return seen if len(seen) else seen.clear(1), np.zeros(1, np.int64)
+        present = find_groups(seen.select(names), known.keys, self.plan.keys)
+        absent = np.setdiff1d(np.arange(len(known.keys)), present)
+        silent = known.keys[absent].cast(seen.select(names).schema, strict=False)
+        both = pl.concat([seen, silent], how="diagonal").with_columns(
+            place=np.append(present, absent)
+        )
+        both = both.sort(names, maintain_order=True).unique(
+            names, keep="first", maintain_order=True
+        )
+        return both.drop("place"), both["place"].to_numpy()
+
     def _lay_out(self, first: pl.Series, last: pl.Series) -> None:
         timed, clock = first.is_not_null().to_numpy(), self.plan.clock
         self.calendar: Calendar = single_window()
-        if clock and timed.any():
+        known, span = self._known, (first.min(), last.max())
+        stated = known and clock and clock.start is not None and clock.end is not None
+        if clock and (timed.any() or stated):
             check_calendar_range(self.plan.time, pl.concat([first, last]))
-            self.calendar = make_calendar(clock, first.min(), last.max())  # type: ignore[arg-type]
+            self.calendar = make_calendar(clock, *span, known.cycle if known else None)  # type: ignore[arg-type]
+            if known:
+                self.calendar = _whole_where_rows_reach(self.calendar, clock, known, *span)  # type: ignore[arg-type]
         begin, final = (self.calendar.slots(part.fill_null(0).to_numpy()) for part in (first, last))
         # A group that stopped is expected back for as long as it had been running.
         stop = np.minimum(2 * final - begin + 2, len(self.calendar.phases))
         if clock and clock.start is not None and timed.any():
             begin = np.where(begin == begin[timed].min(), 0, begin)  # the feed itself was late
+        if known and clock and (timed.any() or stated):  # a model expects its groups throughout
+            begin, timed = np.zeros_like(begin), np.ones_like(timed)
+            stop = begin + len(self.calendar.phases)
         self._first_slots = begin
         self.groups = Groups.of_sizes(np.where(timed, stop - begin, 0))
         self.window_count = int(self.groups.offsets[-1])
@@ -86,6 +126,10 @@ class Grid:
             )
         self.cell_count = self.window_count + len(self.groups)
         self.slots = self.groups.positions + self.groups.per_row(begin)
+
+    @property
+    def length(self) -> Floats:
+        return self.calendar.length[self.slots]
 
     @property
     def partial(self) -> Bools:
@@ -115,6 +159,17 @@ class Grid:
                 "The source gave other rows when it was read again. Collect it first."
             )
         return Batch(frame.drop("time", "hash"), times, groups, slots, cells)
+
+
+def _whole_where_rows_reach(
+    calendar: Calendar, clock: Clock, known: Known, first: int, last: int
+) -> Calendar:
+    """A batch of whole days must score as those days would inside a longer batch."""
+    if clock.start is None:
+        calendar = calendar._replace(starts_whole=first - calendar.edges[0] <= known.lead)
+    if clock.end is None:
+        calendar = calendar._replace(ends_whole=calendar.edges[-1] - last <= known.trail)
+    return calendar
 
 
 def _in_waves(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:

@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.search.distinct import mix
-from polars_outliers.windows.bins import COARSE_BINS, Bins, Keys, Sketch, assign_bins, sorted_keys
+from polars_outliers.windows.bins import (
+    COARSE_BINS,
+    Bins,
+    Keys,
+    Sketch,
+    assign_bins,
+    mark_unseen,
+    sorted_keys,
+)
 from polars_outliers.windows.codes import Variable, encode, variables
 from polars_outliers.windows.grid import Batch, Grid
 
@@ -47,11 +55,8 @@ class Histograms(NamedTuple):
 
 def count_rows(grid: Grid, per_group: bool) -> Histograms:
     """Bin each group on its own scale, or all groups on one."""
-    scale_of_group = np.arange(len(grid.groups)) * per_group
+    scale_of_group = np.arange(len(grid.groups), dtype=np.int32) * np.int32(per_group)
     scale_count, wanted = len(grid.groups) if per_group else 1, grid.plan.options.bins
-
-    def scales_of(batch: Batch) -> Ints:
-        return np.where(batch.slots >= 0, batch.groups if per_group else np.int32(0), np.int32(-1))
 
     found = variables(grid)
     sketches = [
@@ -62,18 +67,31 @@ def count_rows(grid: Grid, per_group: bool) -> Histograms:
     ]
 
     def keys_of(batch: Batch) -> list[Keys]:
-        return [sorted_keys(scales_of(batch), encode(variable, batch, grid)) for variable in found]
+        scales = _scales_of(batch, scale_of_group)
+        return [sorted_keys(scales, encode(variable, batch, grid)) for variable in found]
 
     for keys in grid.map_batches(keys_of):
         for sketch, column in zip(sketches, keys, strict=True):
             sketch.add(column)
 
-    single = []
-    for variable, sketch in zip(found, sketches, strict=True):
-        bins = sketch.bins(wanted, ordered=variable.kind != "category")
-        single.append(
-            Histogram(variable, bins, np.zeros((grid.cell_count, bins.lows.shape[1]), np.int32))
-        )
+    bins = [
+        sketch.bins(wanted, v.kind != "category") for v, sketch in zip(found, sketches, strict=True)
+    ]
+    return count_in_bins(grid, bins, scale_of_group)
+
+
+def _scales_of(batch: Batch, scale_of_group: Ints) -> Ints:
+    return np.where(batch.slots >= 0, scale_of_group[batch.groups], np.int32(-1))
+
+
+def count_in_bins(
+    grid: Grid, bins: list[Bins], scale_of_group: Ints, unseen: bool = False
+) -> Histograms:
+    found, scale_of_group = variables(grid), scale_of_group.astype(np.int32)
+    single = [
+        Histogram(variable, own, np.zeros((grid.cell_count, own.lows.shape[1]), np.int32))
+        for variable, own in zip(found, bins, strict=True)
+    ]
     places = range(len(single))
     pairs = combinations(places, 2) if len(single) <= _ALL_PAIRS_UP_TO else pairwise(places)
     joint = {
@@ -84,10 +102,13 @@ def count_rows(grid: Grid, per_group: bool) -> Histograms:
     moments = _Moments(grid.cell_count) if any(v.is_timing for v in found) else None
 
     def bins_of(batch: Batch) -> tuple[Batch, list[Ints]]:
-        scales = scales_of(batch)
-        chosen = [assign_bins(h.bins.lows, scales, encode(h.variable, batch, grid)) for h in single]
+        scales, chosen = _scales_of(batch, scale_of_group), []
+        for variable, own, _ in single:
+            codes = encode(variable, batch, grid)
+            places = assign_bins(own.lows, scales, codes)
+            chosen.append(mark_unseen(own, scales, codes, places) if unseen else places)
         quarters = [
-            h.bins.coarse[scales, bins] for h, bins in zip(single, chosen, strict=True) if joint
+            h.bins.coarse[scales, at] for h, at in zip(single, chosen, strict=True) if joint
         ]
         return batch, chosen + [quarters[a] * SIDE + quarters[b] for a, b in joint]
 

@@ -26,6 +26,8 @@ class Labels:
         bins = histogram.bins
         if first == 0:
             return "missing"
+        if not bins.coarse[scale, last]:
+            return "at values that the model has not seen"
         one_value = first == last and bins.mode_shares[scale, first] >= _ONE_VALUE
         mode, step = int(bins.modes[scale, first]), 1 << int(bins.shifts[scale])
         if histogram.variable.kind == "category":
@@ -35,6 +37,8 @@ class Labels:
                 bins.lows[scale, first],
                 bins.highs[scale, first] + step,
             )
+            if name is None:  # a model knows of it, but this table has none
+                return "in a usual category"
             return f"is {name!r}" if one_value else f"in rare values such as {name!r}"
         low, high = (
             number_of(int(bins.lows[scale, first])),
@@ -56,7 +60,7 @@ class Labels:
         inside = np.flatnonzero((quarters >= first) & (quarters <= last))
         return self.of_bins(histogram, cell, scale, *((inside[0], inside[-1]) if first else (0, 0)))
 
-    def _category(self, place: int, cell: int, low: int, high: int) -> str:
+    def _category(self, place: int, cell: int, low: int, high: int) -> str | None:
         """The window's commonest value with a code in `low:high`, or else the table's."""
         if place not in self._categories:
             self._categories[place] = self._count_categories(place)
@@ -64,7 +68,7 @@ class Labels:
             codes, names = self._categories[place].get(owner, (np.empty(0), pl.Series()))
             if len(inside := np.flatnonzero((codes >= low) & (codes < high))):
                 return names[int(inside[0])]
-        raise AssertionError("every bin holds a value")
+        return None
 
     def _count_categories(self, place: int) -> dict[int, tuple[Ints, pl.Series]]:
         """Read the source once more, for each cell's values, commonest first."""

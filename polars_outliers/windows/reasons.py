@@ -38,7 +38,7 @@ def _unusual_shape(evidence: Evidence, place: int, labels: Labels) -> str:
     shares = view.counts[place] / view.counts[place].sum()
     usual, scale = view.shape.usual[place].astype(np.float64), evidence.scales[place]
     cell = evidence.cells[place]
-    first, last = _most_changed(shares, usual, view)
+    first, last = _most_changed(shares, usual, view, scale)
     if isinstance(view.histogram, Histogram):
         variable = view.histogram.variable
         what = f"{variable.name} {labels.of_bins(view.histogram, cell, scale, first, last)}"
@@ -56,7 +56,7 @@ def _quarter(labels: Labels, histogram: Histogram, cell: int, scale: int, quarte
     return labels.of_quarters(histogram, cell, scale, quarter, quarter).removeprefix("is ")
 
 
-def _most_changed(shares: Floats, usual: Floats, view: View) -> tuple[int, int]:
+def _most_changed(shares: Floats, usual: Floats, view: View, scale: int) -> tuple[int, int]:
     """The run of bins whose share changed most, preferring a rise and then a short run."""
     ordered = isinstance(view.histogram, Histogram) and view.histogram.variable.kind != "category"
     firsts, lasts = _runs(len(shares), ordered)
@@ -65,6 +65,9 @@ def _most_changed(shares: Floats, usual: Floats, view: View) -> tuple[int, int]:
         np.arcsin(np.sqrt(np.clip(part[lasts + 1] - part[firsts], 0, 1))) for part in totals
     )
     change = np.maximum(now - before, 0.7 * (before - now)) * 0.99 ** (lasts - firsts)
+    if ordered and isinstance(view.histogram, Histogram):
+        in_order = view.histogram.bins.coarse[scale] > 0
+        change *= (firsts == lasts) | in_order[lasts]
     best = np.argmax(change * np.where(firsts == 0, 1.01, 1.0))
     return int(firsts[best]), int(lasts[best])
 

@@ -9,8 +9,10 @@ import polars as pl
 
 from polars_outliers.errors import OptionError
 from polars_outliers.runtime.arrays import Ints
+from polars_outliers.table.reasons import UNKNOWN_GROUP
 from polars_outliers.windows import reasons
 from polars_outliers.windows.evidence import FEWEST_WINDOWS
+from polars_outliers.windows.fitted import FittedWindows, ModelVerdicts
 from polars_outliers.windows.histograms import Histogram
 from polars_outliers.windows.labels import Labels
 from polars_outliers.windows.plan import Plan
@@ -19,13 +21,17 @@ from polars_outliers.windows.verdicts import Verdicts
 Source = pl.DataFrame | pl.LazyFrame
 
 
-def for_windows(source: Source, plan: Plan) -> pl.DataFrame:
-    return _window_table(Verdicts(source, plan))[1]
+def _judge(source: Source, plan: Plan, fitted: FittedWindows | None) -> Verdicts:
+    return ModelVerdicts(source, plan, fitted) if fitted else Verdicts(source, plan)
 
 
-def for_rows(source: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+def for_windows(source: Source, plan: Plan, fitted: FittedWindows | None) -> pl.DataFrame:
+    return _window_table(_judge(source, plan, fitted))[1]
+
+
+def for_rows(source: pl.DataFrame, plan: Plan, fitted: FittedWindows | None) -> pl.DataFrame:
     """The result columns of each input row's window."""
-    verdicts = Verdicts(source, plan)
+    verdicts = _judge(source, plan, fitted)
     filled = verdicts.cell_rows > 0
     cells = np.concatenate([np.empty(0, int), *verdicts.grid.map_batches(lambda b: b.cells)])
     return _columns(verdicts, np.flatnonzero(filled))[(np.cumsum(filled) - 1)[cells]]
@@ -90,8 +96,9 @@ def _reasons(verdicts: Verdicts) -> pl.Series:
         + ", or outside start and end" * bool(options.start or options.end),
         f"not judged: fewer than {options.min_rows} rows",
         f"not judged: fewer than {FEWEST_WINDOWS} windows to compare",
+        UNKNOWN_GROUP,
     ]
-    why_not = np.where(verdicts.rows < options.min_rows, 2, 3)
+    why_not = np.select([verdicts.unknown, verdicts.rows < options.min_rows], [4, 2], 3)
     choice = np.append(np.isnan(verdicts.scores) * why_not, 1)
     flagged = np.flatnonzero(verdicts.flags)
     choice[flagged] = len(texts) + np.arange(len(flagged))

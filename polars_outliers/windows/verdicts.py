@@ -9,8 +9,8 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.table.flags import cuts_for_share
 from polars_outliers.windows.evidence import ENOUGH_HISTORY, Evidence, compare
-from polars_outliers.windows.grid import Grid
-from polars_outliers.windows.histograms import count_rows
+from polars_outliers.windows.grid import Grid, Known
+from polars_outliers.windows.histograms import Histograms, count_rows
 from polars_outliers.windows.plan import Plan
 
 DEFAULT_CUT = 4.5
@@ -19,40 +19,43 @@ DEFAULT_CUT = 4.5
 class Verdicts:
     """Arrays here have one entry per window of the grid, unless they say otherwise."""
 
-    def __init__(self, source: pl.DataFrame | pl.LazyFrame, plan: Plan) -> None:
-        self.grid = grid = Grid(source, plan)
+    def __init__(
+        self, source: pl.DataFrame | pl.LazyFrame, plan: Plan, known: Known | None = None
+    ) -> None:
+        self.grid = grid = Grid(source, plan, known)
         options, count = plan.options, grid.window_count
-        against = options.against if plan.clock else "all"
-        if against == "auto" and grid.groups.sizes.max(initial=0) < ENOUGH_HISTORY:
-            against = "all"
-        self._histograms = count_rows(grid, per_group=against in ("auto", "history"))
+        self._against = options.against if plan.clock else "all"
+        if self._against == "auto" and grid.groups.sizes.max(initial=0) < ENOUGH_HISTORY:
+            self._against = "all"
+        self._histograms = self._first_histograms()
         self.cell_rows = self._histograms.rows
         self.rows = self.cell_rows[:count]
         self.volume = self._judge_volumes(self.rows)
 
-        self.shape = np.full(count, np.nan)
+        self.shape, self.unknown = np.full(count, np.nan), np.zeros(count, bool)
         self.evidence: list[Evidence] = []
         self.evidence_of, self.place_of = np.full((2, count), -1)
-        self._judge_shapes(against)
+        self._judge_shapes()
 
-        self.size, self.repeated, self.factor = np.zeros(count), np.zeros(count), self.rows
+        counts = np.hstack([histogram.counts[:count] for histogram in self._histograms.single])
+        repeated, self.factor = repeats(counts)
+        self.repeats_are_rare = self._repeats_are_rare(
+            repeated > 0, np.count_nonzero(counts, axis=1) > 1
+        )
+        self.size = self.repeated = np.zeros(count)
         if options.volume:
-            self.size = self.volume.surprise
-            if (moments := self._histograms.moments) is not None:
-                # One basket of many lines hides a burst of many baskets.
-                by_moments = self._judge_volumes(
-                    np.minimum(moments[:count].round(), self.rows).astype(int)
-                )
-                surge = (moments[:count] > 2 * by_moments.expected) & (self.rows > 0)
-                self.size = np.maximum(self.size, by_moments.surprise * surge)
-            counts = np.hstack([histogram.counts[:count] for histogram in self._histograms.single])
-            self.repeated, self.factor = repeats(counts, self._volume_groups)
+            self.size = np.maximum(self.volume.surprise, self._moment_surge())
+            self.repeated = repeated * self.repeats_are_rare * ~self.unknown
         # Independent pieces of evidence, each in standard deviations.
         self.scores = np.sqrt(np.fmax(self.shape, 0) ** 2 + self.size**2 + self.repeated**2)
         expected = (self.rows == 0) & (self.size > 0) & (self.volume.expected >= options.min_rows)
         judged = ~np.isnan(self.shape) | expected | ((self.scores > DEFAULT_CUT) & (self.rows > 0))
         self.scores[~judged] = np.nan
-        self.flags = self.scores > self._cut(self.scores[judged])
+        self.cut = self._cut(self.scores[judged])
+        self.flags = self.scores > self.cut
+
+    def _first_histograms(self) -> Histograms:
+        return count_rows(self.grid, per_group=self._against in ("auto", "history"))
 
     @property
     def _volume_groups(self) -> Groups:
@@ -61,12 +64,25 @@ class Verdicts:
 
     def _judge_volumes(self, counts: Ints) -> Volume:
         grid, calendar = self.grid, self.grid.calendar
-        phases, lengths = calendar.phases[grid.slots], calendar.length[grid.slots]
-        series = Series(self._volume_groups, counts, phases, calendar.cycle, grid.partial, lengths)
-        return judge_volumes(series)
+        phases = calendar.phases[grid.slots]
+        return judge_volumes(
+            Series(self._volume_groups, counts, phases, calendar.cycle, grid.partial, grid.length)
+        )
 
-    def _judge_shapes(self, against: str) -> None:
-        grid, groups = self.grid, self.grid.groups
+    def _moment_surge(self) -> Floats:
+        """One basket of many lines would hide a burst of many baskets from the row count."""
+        if self._histograms.moments is None:
+            return np.zeros(len(self.rows))
+        moments = np.minimum(self._histograms.moments[: len(self.rows)].round(), self.rows)
+        volume = self._judge_volumes(moments.astype(int))
+        return volume.surprise * (moments > 2 * volume.expected)
+
+    def _repeats_are_rare(self, repeated: Bools, countable: Bools) -> Bools:
+        groups = self._volume_groups
+        return groups.per_row(groups.sum(repeated) <= groups.sum(countable) / 2)
+
+    def _judge_shapes(self) -> None:
+        grid, groups, against = self.grid, self.grid.groups, self._against
         eligible = self.rows >= grid.plan.options.min_rows
         whole = eligible & ~grid.partial
         typical = groups.per_row(groups.sum(self.rows * whole) / np.maximum(groups.sum(whole), 1))

@@ -51,7 +51,13 @@ def test_one_name_works_like_a_list(detect):
 
 @pytest.mark.parametrize("run", [eager, lazy])
 @pytest.mark.parametrize(
-    "features", [cs.numeric(), pl.col("amount", "items"), [cs.float(), "items", "amount"], cs.all()]
+    "features",
+    [
+        cs.numeric(),
+        pl.col("amount", "items"),
+        [cs.float(), "items", "amount"],
+        cs.exclude("context"),
+    ],
 )
 def test_selectors(run, method, features):
     result = run(method, payments(), features, group_by=cs.string())
@@ -69,11 +75,10 @@ def test_selectors(run, method, features):
         ),
         (lambda n: timedelta(seconds=n), timedelta(days=40), "40d"),
         (lambda n: time(9, n // 60, n % 60), time(23, 30), "23:30:00"),
-        (lambda n: False, True, "true"),
         (lambda n: 2**62 + n, 2**62 + 10**5, str(2**62 + 10**5)),
     ],
 )
-def test_named_booleans_times_and_huge_integers(detect, usual, strange, shown):
+def test_named_times_and_huge_integers(detect, usual, strange, shown):
     result = detect(pl.DataFrame({"when": [strange, *map(usual, range(300))]}), "when")
     assert flagged(result) == [0]
     assert result["outlier_reason"][0].startswith(f"when {shown}, ")
@@ -89,6 +94,11 @@ def test_any_column_name(detect, name):
         result = detect(frame, features, group_by=name + " key")
         assert result.columns[:3] == frame.columns
         assert result["outlier_reason"][0].startswith(f"{name} 912.4")
+
+
+def test_a_named_boolean_counts(detect):
+    frame = payments().with_columns(refund=pl.int_range(600) % 9 == 0)
+    assert not detect(frame, ["amount", "refund"])[:, 4:].equals(detect(frame, "amount")[:, 4:])
 
 
 def test_a_named_text_column_points_to_the_alternatives(detect):
@@ -132,6 +142,6 @@ def test_values_too_large_to_leave_unscaled_are_refused(detect):
         detect(table([1, 2, 3, 4, 1e200]), scale="none")
 
 
-def test_too_many_features_are_refused(detect):
+def test_too_many_features_are_refused(knmod):
     with refused("4,097 features are past the limit of 4,096"):
-        detect(table(np.zeros((1, 4097))))
+        knmod(table(np.zeros((1, 4097))))

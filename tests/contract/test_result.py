@@ -1,5 +1,6 @@
 """The shape of the result, flags, reasons and groups."""
 
+import re
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -41,7 +42,7 @@ def test_every_surface_gives_the_same_answer(detect, method):
 
 def test_a_reason_names_the_driving_column_in_its_units(detect):
     reason = detect(payments())["outlier_reason"][0]
-    own, usual = reason.split(", neighbours near ")
+    own, usual = re.match(r"(.*), (?:neighbours near|expected about) (\S+)", reason).groups()
     assert own == "amount 912.4"
     assert 15 < float(usual) < 32
 

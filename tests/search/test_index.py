@@ -126,6 +126,18 @@ def test_recall_grows_with_backtracks_and_lists_are_always_full():
     assert (found[0].points >= 0).all()
 
 
+@pytest.mark.parametrize("features", [3, 40])
+@pytest.mark.parametrize("kind", KINDS)
+def test_manhattan_search_equals_brute_force(kind, features, monkeypatch):
+    monkeypatch.setattr(index_module, "_BRUTE_FORCE_LEAVES", 4)
+    index = Index(
+        KINDS[kind](np.random.default_rng(0), 500, features), Groups.of_sizes([500]), True
+    )
+    distances = np.abs(index.points[:, None] - index.points[None]).sum(axis=2)
+    np.fill_diagonal(distances, np.inf)
+    assert_nearest(index.neighbours(7), distances, 7)
+
+
 def test_ties_go_to_the_earlier_point():
     index = Index(np.indices((20, 20)).reshape(2, -1).T, Groups.of_sizes([400]))
     distances = distance_matrix(index.points, index.groups, index)

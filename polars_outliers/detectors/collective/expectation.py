@@ -17,10 +17,10 @@ _SAMPLING_CENTRE, _SAMPLING_SPREAD = 0.85, 0.3
 _OUTLYING = 3.5
 
 
-def expected_squares(
+def fit_expectation(
     squares: Floats, noise: Floats, pools: Groups, usable: Bools, cap: float
-) -> Floats:
-    """Fit a and b per pool to the usable windows. None pulls harder than `cap` times its due."""
+) -> tuple[Floats, Floats]:
+    """Per window, its pool's a and b. No usable window pulls on them past `cap` times its due."""
     overall = np.maximum(np.median(squares[usable] / noise[usable]) if usable.any() else 1.0, 1.0)
     ratio = np.maximum(_shrunk_median(squares / noise, pools, usable, overall, 1.0), 1.0)
     b = (1 + ratio) / 2
@@ -33,18 +33,25 @@ def expected_squares(
         for part, share in ((a, usable * floor / expected), (b, usable * (1 - floor / expected))):
             part *= (pools.sum(share * miss) + 1) / (pools.sum(share) + 1)
         b = np.maximum(b, 1.0)
-    return pools.per_row(a) + pools.per_row(b) * noise
+    return pools.per_row(a), pools.per_row(b)
 
 
-def surprise(squares: Floats, noise: Floats, pools: Groups, usable: Bools) -> Floats:
-    """Each square in standard deviations above its expectation.
+def surprise(squares: Floats, noise: Floats, calibration: Floats) -> Floats:
+    """Each square in standard deviations above its expectation."""
+    a, b, centre, spread = calibration
+    return (np.cbrt(squares / (a + b * noise)) - centre) / spread
+
+
+def calibrate(squares: Floats, noise: Floats, pools: Groups, usable: Bools) -> Floats:
+    """Per window: a, b, and the centre and spread of the cube root of square over expectation.
 
     The cube root of a chi-squared value is close to normal. The fit is repeated without the
     windows that stand out, so that many anomalies do not widen it.
     """
     fitted = usable
     for cap in (2.0, 3.0):
-        root = np.cbrt(squares / expected_squares(squares, noise, pools, fitted, cap))
+        a, b = fit_expectation(squares, noise, pools, fitted, cap)
+        root = np.cbrt(squares / (a + b * noise))
         middle = np.median(root[fitted]) if fitted.any() else 1.0
         centre = _shrunk_median(root, pools, fitted, middle, _PRIOR_WINDOWS)
         size = 1.4826 * np.abs(root - pools.per_row(centre))
@@ -55,9 +62,9 @@ def surprise(squares: Floats, noise: Floats, pools: Groups, usable: Bools) -> Fl
         # Windows that agree better than samples would, as on a timetable, earn no stricter test.
         tidiness = pools.per_row(np.maximum(1 - centre / _SAMPLING_CENTRE, 0))
         scale = np.maximum(pools.per_row(spread), tidiness * _SAMPLING_SPREAD)
-        deviations = (root - pools.per_row(np.maximum(centre, _SAMPLING_CENTRE))) / scale
-        fitted = usable & (deviations < _OUTLYING)
-    return deviations
+        calibration = np.array([a, b, pools.per_row(np.maximum(centre, _SAMPLING_CENTRE)), scale])
+        fitted = usable & (surprise(squares, noise, calibration) < _OUTLYING)
+    return calibration
 
 
 def far_larger(sizes: Floats, pools: Groups) -> Bools:

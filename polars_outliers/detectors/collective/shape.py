@@ -11,7 +11,12 @@ from polars_outliers.detectors.collective.distances import (
     embed,
     embeds_exactly,
 )
-from polars_outliers.detectors.collective.expectation import far_larger, quantile_where, surprise
+from polars_outliers.detectors.collective.expectation import (
+    calibrate,
+    far_larger,
+    quantile_where,
+    surprise,
+)
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
 from polars_outliers.runtime.jit import kernel
@@ -37,9 +42,44 @@ class Comparison(NamedTuple):
     phases: Ints  # per window, its place in the week or day
 
 
+class Reference(NamedTuple):
+    """The trusted windows that a model keeps, set after set."""
+
+    counts: Ints
+    offsets: Ints
+    settings: Floats
+
+
 class Shape(NamedTuple):
     surprise: Floats
     usual: Floats  # the shares of the window's neighbours, pooled
+    # Per window: draws, neighbours wanted, one row's noise, the allowance for choice, calibration.
+    settings: Floats
+    trusted: Bools
+
+    def reference(self, counts: Ints, set_of: Ints, set_count: int) -> Reference:
+        sets = Groups.of_sizes(np.bincount(set_of[self.trusted], minlength=set_count))
+        return Reference(counts[self.trusted], sets.offsets, self.settings[:, self.trusted])
+
+
+def judge_new_shapes(
+    reference: Reference, counts: Floats, draws: Floats, sets: Groups, options: Collective
+) -> Shape:
+    """Judge each new window with the settings of the kept window nearest to it."""
+    kept, shares = (part / part.sum(axis=1, keepdims=True) for part in (reference.counts, counts))
+    index, k = (
+        Index(embed(kept, options.distance), Groups(reference.offsets)),
+        int(reference.settings[1].max()),
+    )
+    found = index.query(embed(shares, options.distance), sets, _shortlist(k, options)).points
+    near = _best_of(found, index, shares, kept, k, options)
+    settings = reference.settings[:, near[:, 0]]
+    usual, noise = _pooled(near, settings[1].astype(np.int64), kept, np.sqrt(reference.settings[0]))
+    squares = divergences(shares, usual, options.distance) * settings[3]
+    deviations = surprise(
+        squares, settings[2] * (1 / draws + noise + 1 / _TELLING_ROWS), settings[4:]
+    )
+    return Shape(deviations, usual, settings, np.zeros(len(draws), bool))
 
 
 def judge_shapes(
@@ -72,13 +112,14 @@ def judge_shapes(
     if exposed.any():
         search.replace_untrusted(near, trusted)
         again = windows.against_neighbours(near, wanted, trusted)
+        shape = shape._replace(settings=again.settings)
         exposed &= again.surprise > shape.surprise + _MASKED
         shape.surprise[exposed], shape.usual[exposed] = (
             again.surprise[exposed],
             again.usual[exposed],
         )
     shape.surprise[cleared] = np.minimum(shape.surprise[cleared], _SUSPECT)
-    return shape
+    return shape._replace(trusted=trusted)
 
 
 def _apart_from_home(windows: "_Windows", homes: Ints) -> Bools:
@@ -119,17 +160,15 @@ class _Windows:
         self._last_homes: tuple[Ints, Floats] | None = None
 
     def against_neighbours(self, near: Ints, wanted: Ints, trusted: Bools) -> Shape:
-        usual, noise = np.empty_like(self.shares), np.empty(len(near))
-        shared = (near, wanted, self.shares, self._weights, usual, noise)
-        run_ranges(_pool_neighbours, len(near), _WINDOWS_PER_TASK, *shared)
-        squares = divergences(self.shares, usual, self.options.distance)
+        usual, of_reference = _pooled(near, wanted, self.shares, self._weights)
         # The more windows there are to choose from, the nearer the nearest are by chance.
-        sets = self.comparison.sets
-        squares *= np.maximum(sets.per_row(sets.sizes) / (2 * self.options.k), 1) ** _CHOICE
-        return Shape(
-            surprise(squares, self._noise(noise), self.comparison.pools, trusted & self.usual_size),
-            usual,
-        )
+        sets, pools = self.comparison[:2]
+        choice = np.maximum(sets.per_row(sets.sizes) / (2 * self.options.k), 1) ** _CHOICE
+        squares = choice * divergences(self.shares, usual, self.options.distance)
+        noise = self._noise(of_reference)
+        calibration = calibrate(squares, noise, pools, trusted & self.usual_size)
+        settings = np.vstack([self.rows, wanted, self._noise_of_one_row, choice, calibration])
+        return Shape(surprise(squares, noise, calibration), usual, settings, trusted)
 
     def against_homes(self, homes: Ints) -> Floats:
         """The surprise of each window against the middle of its home."""
@@ -143,7 +182,10 @@ class _Windows:
             squares = divergences(self.shares, middles[homes], self.options.distance)
             misses = squares / noise
             central = misses <= members.quantile(members.sort(misses[order]), 0.7)[homes]
-        self._last_homes = homes, surprise(squares, noise, pools, self.usual_size)
+        self._last_homes = (
+            homes,
+            surprise(squares, noise, calibrate(squares, noise, pools, self.usual_size)),
+        )
         return self._last_homes[1]
 
     def _noise(self, of_reference: Floats | float) -> Floats:
@@ -173,7 +215,7 @@ class _Search:
     def __init__(self, windows: _Windows, k: int) -> None:
         self._windows, self._k, options = windows, k, windows.options
         self._index = Index(embed(windows.shares, options.distance), windows.comparison.sets)
-        self._shortlist = k if embeds_exactly(options.distance) else 3 * k
+        self._shortlist = _shortlist(k, options)
         hard = self._index.groups.sizes.max() > _EXACT_WINDOWS
         hard &= windows.shares.shape[1] > _EXACT_BINS
         approximate = options.search == "bbf" or (options.search == "auto" and hard)
@@ -192,12 +234,31 @@ class _Search:
         near[order[rows]] = self._nearest(order[rows], found.points)
 
     def _nearest(self, windows: Ints, found: Ints) -> Ints:
-        near = np.append(self._index.order, -1).astype(np.int32)[found]
-        if self._shortlist == self._k:
-            return near
         shares = self._windows.shares
-        apart = distances(shares[windows], shares, near, self._windows.options.distance)
-        return np.take_along_axis(near, np.argsort(apart, kind="stable")[:, : self._k], axis=1)
+        return _best_of(found, self._index, shares[windows], shares, self._k, self._windows.options)
+
+
+def _shortlist(k: int, options: Collective) -> int:
+    return k if embeds_exactly(options.distance) else 3 * k
+
+
+def _best_of(
+    found: Ints, index: Index, asking: Floats, shares: Floats, k: int, options: Collective
+) -> Ints:
+    near = np.append(index.order, -1).astype(np.int32)[found]
+    if near.shape[1] == k:
+        return near
+    apart = distances(asking, shares, near, options.distance)
+    return np.take_along_axis(near, np.argsort(apart, kind="stable")[:, :k], axis=1)
+
+
+def _pooled(near: Ints, wanted: Ints, shares: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The neighbours' pooled shares, and 1 / the rows that these are worth."""
+    usual, noise = np.empty((len(near), shares.shape[1])), np.empty(len(near))
+    run_ranges(
+        _pool_neighbours, len(near), _WINDOWS_PER_TASK, near, wanted, shares, weights, usual, noise
+    )
+    return usual, noise
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_outliers.detectors.collective.expectation import expected_squares
+from polars_outliers.detectors.collective.expectation import fit_expectation
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 
@@ -32,6 +32,7 @@ class Series(NamedTuple):
 class Volume(NamedTuple):
     surprise: Floats
     expected: Floats  # NaN where the group has too few windows to tell
+    variance: Floats  # of the logarithm of the count
 
 
 def judge_volumes(series: Series) -> Volume:
@@ -39,7 +40,7 @@ def judge_volumes(series: Series) -> Volume:
     whole = (rows > 0) & ~series.partial
     known = groups.per_row(groups.sum(whole) >= FEWEST_WINDOWS)
     if not known.any():
-        return Volume(np.zeros(len(rows)), np.full(len(rows), np.nan))
+        return Volume(np.zeros(len(rows)), *np.full((2, len(rows)), np.nan))
     usable = whole & known
     table = pl.DataFrame(
         {"group": groups.ids, "place": groups.positions, "phase": series.phases, "rows": rows}
@@ -50,20 +51,34 @@ def judge_volumes(series: Series) -> Volume:
         squares = np.log(np.maximum(rows, 1) / expected) ** 2
         # Its own window pulls a short history's expectation toward itself.
         fitted = usable & (squares > 1e-20)
-        variance = expected_squares(squares, 1 / expected + _LEAST_SPREAD**2, groups, fitted, cap)
+        noise = 1 / expected + _LEAST_SPREAD**2
+        a, b = fit_expectation(squares, noise, groups, fitted, cap)
+        variance = a + b * noise
         variance *= 1 + 2 / np.maximum(samples, 1) + groups.per_row(8 / (1 + groups.sum(fitted)))
         if series.cycle > 1:
             variance += (samples < _PHASE_SAMPLES) * _UNKNOWN_RHYTHM**2
         usable = whole & known & (squares < _OUTLYING**2 * variance)
 
-    high = np.log(np.maximum(rows, 1) / (expected * np.maximum(series.length, 1)))
-    share = np.minimum(rows / (expected * np.minimum(series.length, 1)), 1)
-    low = 2 * (1 - share + share * np.log(np.maximum(share, 1e-300))) / variance  # Poisson deviance
+    high, low = deviations(rows, expected, variance, series.length)
     closed = _closed(table)
     low = _over_whole_gaps(np.where(series.partial | closed, 0.0, low), rows == 0, closed, groups)
-    surprise = np.maximum(high / np.sqrt(variance), np.sqrt(np.maximum(low, 0)))
+    surprise = np.maximum(high, np.sqrt(low))
     expected = np.where(closed & (rows == 0), 0.0, expected)
-    return Volume(np.where(known, surprise, 0.0), np.where(known, expected, np.nan))
+    return Volume(np.where(known, surprise, 0.0), np.where(known, expected, np.nan), variance)
+
+
+def deviations(
+    rows: Ints, expected: Floats, variance: Floats, length: Floats
+) -> tuple[Floats, Floats]:
+    """Standard deviations above the expected count, and the Poisson deviance below it.
+
+    A window of unusual length may hold the usual count, that in proportion, or anything between.
+    """
+    high = np.log(np.maximum(rows, 1) / (expected * np.maximum(length, 1))) / np.sqrt(variance)
+    share = np.minimum(rows / (expected * np.minimum(length, 1)), 1)
+    return high, np.maximum(
+        2 * (1 - share + share * np.log(np.maximum(share, 1e-300))) / variance, 0
+    )
 
 
 def _expected_rows(table: pl.DataFrame, usable: Bools, series: Series) -> tuple[Floats, Floats]:
@@ -136,12 +151,10 @@ def _over_whole_gaps(evidence: Floats, empty: Bools, closed: Bools, groups: Grou
     return np.where(missed & (evidence > 0), total, evidence)
 
 
-def repeats(counts: Ints, groups: Groups) -> tuple[Floats, Ints]:
+def repeats(counts: Ints) -> tuple[Floats, Ints]:
     """The surprise of every bin's count having one factor, as when a load ran twice; the factor."""
     factor = np.gcd.reduce(counts, axis=1)
     filled = np.count_nonzero(counts, axis=1)
     # Each filled bin is a coin toss, but in a small window one repeated basket is no accident.
     tosses = np.minimum(filled, counts.sum(axis=1) / np.maximum(factor, 1) / 3)
-    repeated = (factor > 1) & (filled > 1)
-    rare = groups.per_row(groups.sum(repeated) <= groups.sum(filled > 1) / 2)
-    return np.where(repeated & rare, np.sqrt(2 * np.log(2) * tosses), 0.0), factor
+    return np.sqrt(2 * np.log(2) * tosses) * ((factor > 1) & (filled > 1)), factor

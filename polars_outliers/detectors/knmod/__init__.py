@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from polars_outliers.detectors.base import RowDetector, require_count
+from polars_outliers.detectors.base import NeighbourDetector, require_count
 from polars_outliers.limits import MAX_K, MAX_NEIGHBOUR_PAIRS
 
 if TYPE_CHECKING:
-    from polars_outliers.detectors.points import Points, Scores
+    from polars_outliers.detectors.points import Points, Scores, State
+    from polars_outliers.runtime.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Knmod(RowDetector):
+class Knmod(NeighbourDetector):
     """Find lone outliers and small outlying clusters by cutting a minimum spanning tree.
 
     Adds `outlier_score`, `is_outlier`, `outlier_reason`, `outlier_cluster` and
@@ -40,3 +41,8 @@ class Knmod(RowDetector):
         from polars_outliers.detectors.knmod.scoring import knmod_scores
 
         return knmod_scores(points, int(self.k), self.max_cluster_size)
+
+    def score_new(self, state: "State", kept: "Points", new: "Points") -> "Floats":
+        from polars_outliers.detectors.knmod.scoring import new_scores
+
+        return new_scores(state, kept, new, int(self.k))

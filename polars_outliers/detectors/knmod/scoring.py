@@ -4,7 +4,7 @@ import numpy as np
 
 from polars_outliers.detectors.knmod.cutting import cut_tree
 from polars_outliers.detectors.knmod.spanning_tree import components, spanning_tree
-from polars_outliers.detectors.points import Points, Scores, sorted_votes, votes
+from polars_outliers.detectors.points import Points, Scores, State, sorted_votes, votes
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges, run_tasks
@@ -51,7 +51,27 @@ def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores
     score = np.where(common, np.minimum(radius / typical, 1.0), separation / yardstick)
     close = tree.weights < CLUSTER_TIGHTNESS * cut.separation[tree.sources]
     clusters = components(tree.sources[close], tree.targets[close], len(score))
-    return Scores(index.in_input_order(score), index.in_input_order(clusters))
+    state = {
+        "score": score,
+        "separation": np.maximum(separation, FLOOR_SHARE * radius),
+        "yardstick": np.where(common, typical, yardstick),
+    }
+    state = {name: index.in_input_order(values) for name, values in state.items()}
+    return Scores(state["score"], state, clusters=index.in_input_order(clusters))
+
+
+def new_scores(state: State, kept: Points, new: Points, k: int) -> Floats:
+    """Attach each new point to the tree by whichever neighbour gives it the least separation."""
+    order, wanted = kept.index.order, new.groups.per_row(np.clip(kept.group_rows // 2, 1, k))
+    near = kept.index.query(new.values, new.groups, k)
+    radius = np.empty(len(wanted))
+    _mean_distances(0, len(radius), *near, kept.copies[order], wanted, radius)
+    neighbours, rows = order[near.points], np.arange(len(radius))
+    routes = np.maximum(near.distances, state["separation"][neighbours])
+    best = np.argmin(routes, axis=1)
+    separation = np.maximum(routes[rows, best], FLOOR_SHARE * radius)
+    scores = separation / state["yardstick"][neighbours[rows, best]]
+    return np.where(near.distances[:, 0] == 0, state["score"][neighbours[:, 0]], scores)
 
 
 def neighbourhood_radius(
@@ -63,7 +83,9 @@ def neighbourhood_radius(
     run_ranges(_mean_distances, len(copies), _POINTS_PER_TASK, *near, copies, wanted, radius)
     # A value that nearly every row holds is tight, however far away its few exceptions are.
     few = np.flatnonzero((other_rows < cluster_rows) & (other_rows > 0))
-    radius[few] *= (other_rows[few] / cluster_rows[few]) ** (1 + 2 / other_rows[few])
+    furthest = np.max(near.distances[few], axis=1, where=near.points[few] >= 0, initial=0)
+    shrinkage = (other_rows[few] / cluster_rows[few]) ** (1 + 2 / other_rows[few])
+    radius[few] = np.minimum(radius[few], furthest * shrinkage)
     return np.maximum(radius, _SMALLEST_RADIUS)
 
 

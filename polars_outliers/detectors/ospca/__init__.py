@@ -1,0 +1,69 @@
+"""Oversampling PCA, after Lee, Yeh and Wang (2013)."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from polars_outliers.detectors.base import (
+    StreamingDetector,
+    is_number,
+    require,
+    require_choice,
+    require_count,
+)
+
+if TYPE_CHECKING:
+    from polars_outliers.detectors.points import Points, Scores, State
+    from polars_outliers.runtime.arrays import Floats
+
+Solver = Literal["exact", "power", "loo", "online"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ospca(StreamingDetector):
+    """Score each row by how far it would turn the first principal direction, and by its distance.
+
+    Also adds `outlier_angle`, the paper's own score.
+
+    Args:
+    solver: "exact", "power" (iteration), "loo" (leave the row out) or "online".
+    ratio: How many times the row is repeated, as a share of the rows.
+    clean: The share of the strangest rows that is dropped before the final fit.
+    memory: In `model.update`, the most rows that the past counts as.
+    """
+
+    name = "ospca"
+    extra_columns = ("outlier_angle",)
+
+    solver: Solver = "exact"
+    ratio: float = 1.0
+    clean: float = 0.05
+    memory: int = 2000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("solver", self.solver, Solver)
+        require("ratio", self.ratio, is_number(self.ratio) and 0 < self.ratio < 1e9, "above 0")
+        require(
+            "clean", self.clean, is_number(self.clean) and 0 <= self.clean < 0.5, "0 to under 0.5"
+        )
+        require_count("memory", self.memory, least=10)
+
+    def score(self, points: "Points") -> "Scores":
+        from polars_outliers.detectors.ospca.scoring import own_scores
+
+        return own_scores(points, self)
+
+    def score_new(self, state: "State", new: "Points") -> "Scores":
+        from polars_outliers.detectors.ospca.scoring import new_scores
+
+        return new_scores(state, new, self)
+
+    def expect(self, state: "State", new: "Points") -> "Floats":
+        from polars_outliers.detectors.ospca.moments import expected_values
+
+        return expected_values(state, new)
+
+    def learn(self, state: "State", new: "Points") -> "State":
+        from polars_outliers.detectors.ospca.moments import advance
+
+        return advance(state, new, self.memory)

@@ -1,0 +1,67 @@
+"""Fit a model on a frame, and score frames and expressions with it."""
+
+from dataclasses import replace
+from datetime import date
+from os import PathLike
+from typing import Any
+
+import polars as pl
+
+from polars_outliers.detectors import DETECTORS
+from polars_outliers.detectors.base import Columns, Detector, RowDetector, require
+from polars_outliers.detectors.collective import Collective, Output
+from polars_outliers.errors import OptionError, suggest
+from polars_outliers.models.model import Model, load
+from polars_outliers.surfaces.frames import Frame, on_frame, require_frame
+
+ModelSource = Model | str | PathLike[str]
+
+
+def fit(
+    frame: pl.DataFrame | pl.LazyFrame, method: str, features: Columns | None = None, **options: Any
+) -> Model:
+    """Fit any method, with its options, for scoring later rows. `features` is collective's `value`."""
+    methods = {detector.name: detector for detector in DETECTORS}
+    if not isinstance(method, str) or method not in methods:
+        raise OptionError(
+            f"There is no method {method!r}. {suggest(str(method), methods, 'methods')}"
+        )
+    require_frame(frame, "fit")
+    detector = methods[method].from_options(*([] if features is None else [features]), **options)
+    if isinstance(detector, Collective):
+        from polars_outliers.windows.fitted import fit_windows
+        from polars_outliers.windows.plan import make_plan
+
+        return Model(fit_windows(frame, make_plan(frame.collect_schema(), detector)))
+    from polars_outliers.table import rows
+
+    assert isinstance(detector, RowDetector)
+    selection = rows.plan(frame.collect_schema(), detector)
+    return Model(rows.fit(rows.read(frame, selection), detector, selection))
+
+
+def score(
+    frame: Frame,
+    model: ModelSource,
+    *,
+    suffix: str | None = None,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    output: Output | None = None,
+) -> Frame:
+    """Score a frame with a model, or with the path of a saved one. Columns are matched by name.
+
+    `start`, `end` and `output` are for collective models.
+    """
+    return on_frame(frame, *scoring_call(model, suffix=suffix, start=start, end=end, output=output))
+
+
+def scoring_call(source: ModelSource, **options: Any) -> tuple[Detector, Model]:
+    """The model, and its detector with the options that scoring may change."""
+    require("model", source, isinstance(source, Model | str | PathLike), "a model or its path")
+    model = source if isinstance(source, Model) else load(source)
+    given = {name: value for name, value in options.items() if value is not None}
+    allowed = ("suffix", "start", "end", "output") if model.method == "collective" else ("suffix",)
+    if unknown := [name for name in given if name not in allowed]:
+        raise OptionError(f"score takes no {unknown[0]} with a {model.method} model.")
+    return replace(model.fitted.detector, **given), model

@@ -1,0 +1,50 @@
+"""The result columns of a row detector while they are being filled in."""
+
+import numpy as np
+import polars as pl
+
+from polars_outliers.detectors.base import RowDetector
+from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.table.columns import result_schema
+
+
+class Results:
+    """A row with a cluster is flagged."""
+
+    def __init__(self, height: int, detector: RowDetector) -> None:
+        self._detector = detector
+        self.scores: Floats = np.full(height, np.nan)
+        self.extras = [np.full(height, np.nan) for _ in detector.extra_columns]
+        self.clusters: Ints = np.full(height, -1)
+        self._texts: list[str | None] = [None]
+        self._text_of_row = np.zeros(height, np.uint32)
+
+    def explain(self, rows: Ints, texts: list[str], choice: Ints | int) -> None:
+        self._text_of_row[rows] = len(self._texts) + choice
+        self._texts.extend(texts)
+
+    def to_frame(self, suffix: str) -> pl.DataFrame:
+        flagged = self.clusters >= 0
+        columns = [
+            pl.Series(self.scores, nan_to_null=True),
+            pl.Series(flagged),
+            pl.Series(self._texts, dtype=pl.String).gather(self._text_of_row),
+            *(pl.Series(extra, nan_to_null=True) for extra in self.extras),
+        ]
+        if self._detector.finds_clusters:
+            columns += self._numbered_clusters(np.flatnonzero(flagged))
+        names = result_schema(type(self._detector), suffix)
+        return pl.DataFrame(dict(zip(names, columns, strict=True)))
+
+    def _numbered_clusters(self, rows: Ints) -> list[pl.Series]:
+        """Ids from 1, strangest cluster first, and sizes."""
+        _, cluster, sizes = np.unique(self.clusters[rows], return_inverse=True, return_counts=True)
+        strangest = np.zeros(len(sizes))
+        np.maximum.at(strangest, cluster, self.scores[rows])
+        ids = np.argsort(np.argsort(-strangest, kind="stable")) + 1
+        place = np.zeros(len(self.scores), np.uint32)
+        place[rows] = cluster + 1
+        return [
+            pl.Series([None, *column.tolist()], dtype=pl.UInt32).gather(place)
+            for column in (ids, sizes)
+        ]
