@@ -11,7 +11,9 @@ from sklearn.preprocessing import scale
 
 import polars_outliers as po
 from benchmarks.harness import DATA, has_data, header, row
+from benchmarks.scenes import local_outliers, outlying_clusters
 
+METHODS = ("detect", "knmod", "knn", "lof", "inflo", "cof", "ospca")
 MOST_ROWS = 8000
 
 
@@ -30,9 +32,22 @@ def labelled_sets(folder):
         yield values, labels
 
 
-def mean_accuracy(scorer, folder):
+def with_irrelevant_columns(sets):
+    """Half as many columns again: Gaussian noise, small counts and coin tosses in turn."""
+    random = np.random.default_rng(1)
+    kinds = (
+        random.standard_normal,
+        lambda n: random.integers(0, 4, n),
+        lambda n: random.random(n) < 0.3,
+    )
+    for values, labels in sets:
+        noise = [kinds[place % 3](len(values)) for place in range(max(values.shape[1] // 2, 1))]
+        yield np.column_stack((values, *noise)), labels
+
+
+def mean_accuracy(scorer, sets):
     measured = []
-    for values, labels in labelled_sets(folder):
+    for values, labels in sets:
         scores = scorer(values)
         measured.append((roc_auc_score(labels, scores), average_precision_score(labels, scores)))
     return Accuracy(*np.mean(measured, axis=0))
@@ -44,15 +59,25 @@ def ours(method):
 
 PEERS = {
     "IsolationForest": lambda x: -IsolationForest(random_state=0).fit(x).score_samples(x),
-    "KNN (5th neighbour)": lambda x: NearestNeighbors().fit(scale(x)).kneighbors()[0][:, -1],
-    "LOF": lambda x: -LocalOutlierFactor().fit(scale(x)).negative_outlier_factor_,
+    "scikit-learn, 5th neighbour": lambda x: (
+        NearestNeighbors().fit(scale(x)).kneighbors()[0][:, -1]
+    ),
+    "scikit-learn LOF": lambda x: -LocalOutlierFactor().fit(scale(x)).negative_outlier_factor_,
 }
 
 
 def main():
-    header("Method", "ROC AUC", "Average precision")
-    for name, scorer in {"`knmod`": ours("knmod"), **PEERS}.items():
-        row(name, *(f"{value:.3f}" for value in mean_accuracy(scorer, DATA)))
+    real = list(labelled_sets(DATA))
+    collections = {"ADBench": real, "With irrelevant columns": list(with_irrelevant_columns(real))}
+    for name, scene in (
+        ("Local outliers", local_outliers),
+        ("Outlying clusters", outlying_clusters),
+    ):
+        collections[name] = [scene(np.random.default_rng(seed)) for seed in range(10)]
+    header("Method", *collections)
+    for name, scorer in ({f"`{method}`": ours(method) for method in METHODS} | PEERS).items():
+        results = (mean_accuracy(scorer, sets) for sets in collections.values())
+        row(name, *(f"{auc:.3f} / {precision:.3f}" for auc, precision in results))
 
 
 if __name__ == "__main__" and has_data():

@@ -1,4 +1,4 @@
-"""KNMOD and its search beside their peers, in one run: python -m benchmarks.speed"""
+"""The neighbour methods beside their peers, in one run: python -m benchmarks.speed"""
 
 import tempfile
 from statistics import geometric_mean
@@ -16,6 +16,15 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.search.index import Index
 
 K = 20
+METHODS = ("knmod", "lof", "knn", "inflo", "cof")
+COLUMNS = (
+    "`knmod`",
+    "`lof`",
+    "`knn`",
+    "Search alone",
+    "`inflo` time / `lof`",
+    "`cof` time / `lof`",
+)
 MOST_TREE_FEATURES = 20  # beyond this the peers' trees take minutes, which would flatter the mean
 
 
@@ -30,31 +39,39 @@ def suite():
         yield f"{name}, {len(values):,} x {values.shape[1]}", values
 
 
-def compare(values):
+def ratios(values):
+    """`knmod`'s seconds, and the ratio for each of COLUMNS."""
     frame, standard = pl.DataFrame(values), np.ascontiguousarray(scale(values))
-    whole = Groups.of_sizes([len(values)])
-    knmod = seconds(lambda: po.knmod(frame, k=K))
+    ours = {name: seconds(lambda n=name: getattr(po, n)(frame, k=K), budget=2) for name in METHODS}
     lof = seconds(lambda: LocalOutlierFactor(K, n_jobs=-1).fit(standard))
-    search = seconds(lambda: Index(standard, whole).neighbours(K))
-    if values.shape[1] > MOST_TREE_FEATURES:
-        return knmod, lof / knmod, search, None
-    trees = min(
-        seconds(lambda: KDTree(standard).query(standard, K + 1)),
-        seconds(lambda: cKDTree(standard).query(standard, K + 1, workers=-1)),
-    )
-    return knmod, lof / knmod, search, trees / search
+    over_trees = None
+    if values.shape[1] <= MOST_TREE_FEATURES:
+        search = seconds(lambda: Index(standard, Groups.of_sizes([len(values)])).neighbours(K), 1)
+        over_trees = (
+            min(
+                seconds(lambda: KDTree(standard).query(standard, K + 1), 1),
+                seconds(lambda: cKDTree(standard).query(standard, K + 1, workers=-1), 1),
+            )
+            / search
+        )
+    over_lof = [lof / ours[name] for name in ("knmod", "lof", "knn")]
+    return ours["knmod"], [
+        *over_lof,
+        over_trees,
+        ours["inflo"] / ours["lof"],
+        ours["cof"] / ours["lof"],
+    ]
 
 
 def main():
-    header("Input", "`knmod`", "Over LOF", "Search alone", "Over the faster KD-tree")
-    ratios = []
+    header("Input", "`knmod` time", *COLUMNS)
+    table = []
     for name, values in suite():
-        knmod, over_lof, search, over_trees = compare(values)
-        ratios.append((over_lof, over_trees))
-        trees = f"{over_trees:.1f}x" if over_trees else ""
-        row(name, f"{knmod:.2f} s", f"{over_lof:.1f}x", f"{search:.2f} s", trees)
-    over_lof, over_trees = (geometric_mean(filter(None, r)) for r in zip(*ratios, strict=True))
-    row("Geometric mean", "", f"**{over_lof:.1f}x**", "", f"**{over_trees:.1f}x**")
+        elapsed, measured = ratios(values)
+        table.append(measured)
+        row(name, f"{elapsed:.2f} s", *(f"{ratio:.1f}x" if ratio else "" for ratio in measured))
+    means = (geometric_mean(filter(None, column)) for column in zip(*table, strict=True))
+    row("Geometric mean", "", *(f"**{mean:.1f}x**" for mean in means))
 
     header("A new process", "Time", "Peak memory")
     start = "import numpy as np, polars as pl, polars_outliers as po\n"

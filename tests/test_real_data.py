@@ -3,7 +3,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
-from benchmarks.accuracy import mean_accuracy, ours
+from benchmarks.accuracy import labelled_sets, mean_accuracy, ours
+from benchmarks.paper_tests import context_tables, pendigits_auc, swap_test
 from tests.surfaces import literal
 
 BASKET = ["quantity", "amount", "retail_disc"]
@@ -43,4 +44,20 @@ def test_the_february_blizzard_is_on_top(real_data):
 
 
 def test_accuracy_on_adbench(real_data):
-    assert mean_accuracy(ours("knmod"), real_data).roc_auc >= 0.81
+    sets = list(labelled_sets(real_data))
+    assert mean_accuracy(ours("knmod"), sets).roc_auc >= 0.81
+    auc, precision = mean_accuracy(ours("detect"), sets)
+    assert auc >= 0.84
+    assert precision >= 0.45
+
+
+@pytest.mark.parametrize(("solver", "least"), [("exact", 0.99), ("power", 0.99), ("online", 0.95)])
+def test_ospca_on_pendigits(real_data, solver, least):
+    assert pendigits_auc(real_data, solver) >= least
+
+
+def test_the_conditional_papers_test_on_bike_rentals(real_data):
+    results = swap_test(*next(context_tables(real_data))[1:])
+    caught, spared = results.pop("`conditional`, full")
+    assert caught >= max(0.8, *(peer[0] for peer in results.values()))
+    assert spared >= max(0.75, *(peer[1] for peer in results.values()))

@@ -74,6 +74,7 @@ class RowDetector(Detector, ABC):
     subject = "features"
     column_options: ClassVar[tuple[str, ...]] = ("features", "group_by")
     finds_clusters: ClassVar[bool] = False
+    caution: ClassVar[float] = 1.0  # widens the default cut, for scores with a long clean tail
     extra_columns: ClassVar[tuple[str, ...]] = ()
 
     features: Columns | None = None
@@ -108,7 +109,7 @@ class NeighbourDetector(RowDetector):
 
 
 class StreamingDetector(RowDetector):
-    """A model of this kind keeps only statistics, and can go on learning. New points may have NaN."""
+    """A model of this kind keeps only statistics, and can go on learning. It accepts NaN."""
 
     @abstractmethod
     def score_new(self, state: "State", new: "Points") -> "Scores":

@@ -72,9 +72,8 @@ def from_content(content: Content) -> Fitted | FittedWindows:
             )
             for part in content["shapes"]
         ]
-        return FittedWindows(
-            detector, **content | {"known": Known(**content["known"]), "shapes": shapes}
-        )
+        content.update(known=Known(**content["known"]), shapes=shapes)
+        return FittedWindows(detector, **content)
     baseline = Baseline(content["state"], content["cuts"])
     if kept := content["kept"]:
         points = Points(kept["values"], Groups(kept["offsets"]), kept["copies"], detector.manhattan)

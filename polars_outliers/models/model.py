@@ -36,7 +36,7 @@ class Model:
         return f"Model({self.method!r}, features={self.features})"
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model atomically. Neighbour models contain training values of their features."""
+        """Write the model atomically. Neighbour models contain their training values."""
         from polars_outliers.models import content, files
 
         files.write(Path(path).expanduser(), content.to_content(self.fitted))

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, step
+from polars_outliers.runtime.threads import run_ranges
+
+_VALUES_PER_TASK = 300_000
 
 
 class Distinct(NamedTuple):
@@ -21,23 +24,26 @@ class Distinct(NamedTuple):
 
 def collapse(rows: Floats, groups: Groups) -> Distinct:
     """Find the distinct rows of each group. Rows are copies when their bits are equal."""
-    slots = np.empty(4 * int(groups.sizes.max(initial=0)), np.int32)
-    bits = rows.view(np.uint64)
-    used = np.flatnonzero(_any_bits(bits))  # so that a constant column does not change the order
-    first_rows, hashes, found_as = _find_distinct(bits, used, groups.offsets, slots)
-    distinct = groups.subset(first_rows)
-    order = distinct.argsort(hashes)
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order))
-    point_of_row = place[found_as]
-    points = rows.take(first_rows[order], axis=0)
+    bits, hashes = rows.view(np.uint64), np.empty(len(rows), np.uint64)
+    chunk = 1 + _VALUES_PER_TASK // rows.shape[1]
+    # Leaving out columns of zeros means that a constant column does not change the order.
+    used = np.flatnonzero(np.any(run_ranges(_any_bits, len(rows), chunk, bits), axis=0))
+    run_ranges(_hash_rows, len(rows), chunk, bits, used, hashes)
+    first_rows, point_of_row = _number_runs(bits, hashes, groups.argsort(hashes), groups.offsets)
+    points = np.empty((len(first_rows), rows.shape[1]))
+
+    def gather(start: int, stop: int) -> None:
+        rows.take(first_rows[start:stop], axis=0, out=points[start:stop], mode="clip")
+
+    run_ranges(gather, len(points), chunk)
+    distinct = Groups(np.searchsorted(groups.ids[first_rows], np.arange(len(groups) + 1)))
     return Distinct(points, distinct, np.bincount(point_of_row), point_of_row)
 
 
 @kernel
-def _any_bits(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _any_bits(start: int, stop: int, bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     seen = np.zeros(bits.shape[1], np.uint64)
-    for row in range(len(bits)):
+    for row in range(np.uint64(start), np.uint64(stop)):
         for feature in range(len(seen)):
             seen[feature] |= bits[row, feature]
     return seen
@@ -51,45 +57,37 @@ def mix(state: np.uint64) -> np.uint64:
     return state ^ state >> np.uint64(31)
 
 
-@step
-def _hash(bits: NDArray[np.uint64], used: Ints, row: int) -> np.uint64:
-    state = np.uint64(0)
-    for feature in used:
-        state = mix(state ^ bits[row, np.uint64(feature)])
-    return state
-
-
-@step
-def _same(bits: NDArray[np.uint64], row: int, other: int) -> bool:
-    same = True
-    for feature in range(bits.shape[1]):
-        same &= bits[row, feature] == bits[other, feature]
-    return same
+@kernel
+def _hash_rows(
+    start: int, stop: int, bits: NDArray[np.uint64], used: Ints, hashes: NDArray[np.uint64]
+) -> None:
+    for row in range(np.uint64(start), np.uint64(stop)):
+        total = salt = np.uint64(0)
+        for feature in used:
+            salt += np.uint64(0x9E3779B97F4A7C15)
+            total += mix(bits[row, np.uint64(feature)] + salt)
+        hashes[row] = total
 
 
 @kernel
-def _find_distinct(
-    bits: NDArray[np.uint64], used: Ints, offsets: Ints, slots: Ints
-) -> tuple[Ints, NDArray[np.uint64], Ints]:
-    first_rows = np.empty(len(bits), np.int64)
-    hashes = np.empty(len(bits), np.uint64)
-    found_as = np.empty(len(bits), np.int64)
-    found = 0
+def _number_runs(
+    bits: NDArray[np.uint64], hashes: NDArray[np.uint64], order: Ints, offsets: Ints
+) -> tuple[Ints, Ints]:
+    """With copies adjacent in `order`: a row of each distinct point, and the point of each row."""
+    first_rows, point_of_row, found = (
+        np.empty(len(order), np.int64),
+        np.empty(len(order), np.int64),
+        0,
+    )
     for group in range(len(offsets) - 1):
-        size = 1
-        while size < 2 * (offsets[group + 1] - offsets[group]):
-            size *= 2
-        for slot in range(min(size, len(slots))):
-            slots[slot] = -1
-        for row in range(offsets[group], offsets[group + 1]):
-            key = _hash(bits, used, row)
-            slot = np.int64(key) & (size - 1)  # type: ignore[assignment]
-            while slots[slot] >= 0 and not (
-                hashes[slots[slot]] == key and _same(bits, row, first_rows[slots[slot]])
-            ):
-                slot = (slot + 1) & (size - 1)
-            if slots[slot] < 0:
-                slots[slot], first_rows[found], hashes[found] = found, row, key
+        for place in range(offsets[group], offsets[group + 1]):
+            row = order[place]
+            same = place > offsets[group] and hashes[row] == hashes[order[place - 1]]
+            if same:
+                for feature in range(bits.shape[1]):
+                    same &= bits[row, feature] == bits[first_rows[found - 1], feature]
+            if not same:
+                first_rows[found] = row
                 found += 1
-            found_as[row] = slots[slot]
-    return first_rows[:found], hashes[:found], found_as
+            point_of_row[row] = found - 1
+    return first_rows[:found], point_of_row

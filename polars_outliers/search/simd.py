@@ -139,6 +139,26 @@ add_square_to_value, add_square_to_range = _gap_operations(squared=True)
 add_gap_to_value, add_gap_to_range = _gap_operations(squared=False)
 
 
+@_operation(_LANES, _LANES, _LANES)
+def larger(builder: Any, left: Any, right: Any) -> Any:
+    pairs = zip(_pieces(builder, left), _pieces(builder, right), strict=True)
+    return cgutils.pack_array(builder, [_larger(builder, a, b) for a, b in pairs])
+
+
+@_operation(_LANES, _LANES, _LANES)
+def smaller(builder: Any, left: Any, right: Any) -> Any:
+    pairs = zip(_pieces(builder, left), _pieces(builder, right), strict=True)
+    return cgutils.pack_array(
+        builder, [builder.select(builder.fcmp_ordered("<", a, b), a, b) for a, b in pairs]
+    )
+
+
+@_operation(types.void, None, _LANES)
+def store(builder: Any, memory: Any, lanes: Any) -> None:
+    for place, piece in enumerate(_pieces(builder, lanes)):
+        builder.store(piece, _address(builder, memory, _I32(place * _PIECE_LANES), _PIECE), align=4)
+
+
 @_operation(_LANES, _LANES)
 def square(builder: Any, lanes: Any) -> Any:
     return cgutils.pack_array(builder, [builder.fmul(p, p) for p in _pieces(builder, lanes)])

@@ -112,12 +112,14 @@ def on_expression(columns: pl.Expr, detector: Detector, model: Model | None = No
     def judge_struct(packed: pl.Series) -> pl.Series:
         frames = {option: packed.struct.field(option).struct.unnest() for option in parts}
         table = pl.DataFrame({column.name: column for part in frames.values() for column in part})
-        names = {option: part.columns for option, part in frames.items() if option != "time"}
+        names: dict[str, Any] = {
+            option: part.columns for option, part in frames.items() if option != "time"
+        }
         return (
             prepare(table.schema, detector if model else replace(detector, **names), model)
             .run(table)
             .to_struct()
-        )  # type: ignore[arg-type]
+        )
 
     packed: pl.Expr = pl.struct(**parts)  # type: ignore[call-overload]
     result = packed.map_batches(judge_struct, return_dtype=_struct_type(detector))

@@ -20,7 +20,7 @@ ModelSource = Model | str | PathLike[str]
 def fit(
     frame: pl.DataFrame | pl.LazyFrame, method: str, features: Columns | None = None, **options: Any
 ) -> Model:
-    """Fit any method, with its options, for scoring later rows. `features` is collective's `value`."""
+    """Fit any method, with its options, for later rows. `features` is collective's `value`."""
     methods = {detector.name: detector for detector in DETECTORS}
     if not isinstance(method, str) or method not in methods:
         raise OptionError(

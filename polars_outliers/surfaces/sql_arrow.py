@@ -159,6 +159,8 @@ def _to_series(array: pa.Array) -> pl.Series:
         days = 30 * parts["months"].astype(np.int64) + parts["days"]
         microseconds = days * 86_400_000_000 + parts["nanoseconds"] // 1000
         array = pa.array(microseconds, pa.duration("us"), mask=np.asarray(array.is_null()))
-    elif array.null_count == len(array) and pa.types.is_nested(array.type):
+    elif pa.types.is_union(array.type) or (
+        array.null_count == len(array) and pa.types.is_nested(array.type)
+    ):
         array = pa.nulls(len(array))  # a column that was not sent, of a type Polars may lack
     return cast(pl.Series, pl.from_arrow(array))

@@ -107,4 +107,4 @@ def _cuts(detector: RowDetector, scores: Floats, points: Points) -> Floats:
         return np.full(len(points.groups), float(detector.threshold))
     if detector.contamination is not None:
         return flags.cuts_for_share(scores, points, float(detector.contamination))
-    return flags.automatic_cuts(scores, points)
+    return detector.caution * flags.automatic_cuts(scores, points)

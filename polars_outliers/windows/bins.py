@@ -161,7 +161,7 @@ def with_unseen_bin(bins: Bins) -> Bins:
     """Add a last bin, for values that a model's history had nothing like."""
     widened = [np.pad(table, ((0, 0), (0, 1))) for table in bins[:-1]]
     widened[0][:, -1] = _CODE_MASK + 1
-    return Bins(*widened, bins.shifts)  # type: ignore[call-arg]
+    return Bins(*widened, bins.shifts)  # type: ignore[arg-type, call-arg]
 
 
 def mark_unseen(bins: Bins, scales: Ints, codes: Ints, chosen: Ints) -> Ints:

@@ -126,7 +126,8 @@ class ModelVerdicts(Verdicts):
         for variable, kind in zip(variables(self.grid), self._fitted.kinds, strict=True):
             if (variable.kind == "category") != (kind == "category"):
                 raise ColumnError(
-                    f"value column {variable.name!r} holds a {variable.kind}, but a {kind} in the model."
+                    f"value column {variable.name!r} holds a {variable.kind}, "
+                    f"but a {kind} in the model."
                 )
         return self._count(self._fitted.shapes[0])
 

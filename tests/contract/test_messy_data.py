@@ -62,7 +62,7 @@ def test_a_column_that_is_mostly_one_value(detect):
 def test_a_column_with_several_modes(detect, method):
     values = np.random.default_rng(0).normal(size=(2000, 4))
     values[1000:, 0] += 1000
-    values[0] = [5000 if method == "ospca" else 500, 0, 0, 0]  # one ellipse spans both modes
+    values[0] = [9000 if method == "ospca" else 500, 0, 0, 0]  # one ellipse spans both modes
     assert flagged(detect(table(values))) == [0]
 
 

@@ -57,15 +57,18 @@ class Lof(_Classic):
     """Score each row by its local outlier factor: its neighbours' density over its own."""
 
     name = "lof"
+    caution = 1.75
 
 
 class Inflo(_Classic):
     """Like `lof`, but the rows that count this one as a neighbour are compared with it too."""
 
     name = "inflo"
+    caution = 1.75
 
 
 class Cof(_Classic):
-    """Like `lof`, but by the cost of chaining through the neighbours, which suits lines and curves."""
+    """Like `lof`, but by the cost of chaining through the neighbours: good for curves."""
 
     name = "cof"
+    caution = 1.75

@@ -36,13 +36,12 @@ def own_scores(method: str, points: Points, k: int) -> Scores:
     )
     reach = _k_distance(hoods)
     spread = _spread(method, hoods, reach, reach, index.points, points)
-    if method == "knn":
-        # More than k copies are a neighbourhood of their own, however far off the next value is.
-        ascending, ballots = sorted_votes(reach, copies, points.groups)
+    scores = reach if method == "knn" else _ratio(method, hoods, spread, spread, method == "inflo")
+    # More than k copies are a neighbourhood of their own, however far off the next value is.
+    if (common := copies > k).any():
+        ascending, ballots = sorted_votes(scores, copies, points.groups)
         typical = points.groups.per_row(ballots.quantile(ascending, 0.5))
-        scores = np.where(copies > k, np.minimum(reach, typical), reach)
-    else:
-        scores = _ratio(method, hoods, spread, spread, reverse=method == "inflo")
+        scores = np.where(common, np.minimum(scores, typical), scores)
     state = {"reach": reach, "spread": spread, "score": scores}
     state = {name: index.in_input_order(values) for name, values in state.items()}
     return Scores(state["score"], state)
@@ -160,7 +159,7 @@ def _chain(
     manhattan: bool,
     result: Floats,
 ) -> None:
-    """COF's average chaining distance: Prim's tree from the query, its early edges weighing most."""
+    """COF's average chaining distance: Prim's tree from the query, early edges weighing most."""
     features, room = points.shape[1], -(-hoods.points.shape[1] // 4) * 4
     members, gaps, best = np.zeros((features, room)), np.empty(room), np.empty(room)
     for query in range(start, stop):

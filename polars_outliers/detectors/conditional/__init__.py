@@ -26,6 +26,7 @@ class Conditional(StreamingDetector):
     """
 
     name = "conditional"
+    caution = 1.25
     column_options = ("features", "group_by", "given", "categorical")
 
     given: Columns | None = None

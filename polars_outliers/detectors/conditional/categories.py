@@ -11,7 +11,7 @@ _PRIOR_ROWS = 6.0
 
 
 def fit_categories(y: Floats, codes: Ints, copies: Ints) -> Floats:
-    """A row per category of one column: its code, slot, level and spread. Code -1 is for the rest."""
+    """A row per category of one column: its code, slot, level and spread. Code -1 is any other."""
     known, category = np.unique(codes, return_inverse=True)
     repeats = np.minimum(copies, 1 + copies * 200_000 // copies.sum())
     y, category = np.repeat(y, repeats, axis=0), np.repeat(category, repeats)
@@ -27,14 +27,14 @@ def fit_categories(y: Floats, codes: Ints, copies: Ints) -> Floats:
         )
         varies = usual & (spread > 0)
         typical = (
-            np.median(spread[varies]) if varies.any() else max(np.mean(np.minimum(sizes, 3)), 0.01)
+            np.median(spread[varies])
+            if varies.any()
+            else max(np.sqrt(np.mean(np.minimum(sizes, 10) ** 2)), 0.01)
         )
         # A few rows understate a spread, and a level far from the rest usually has a wide one.
         prior = np.maximum(typical, 0.05 * np.abs(level - np.median(column)))
         spread = (members.sizes * spread + _PRIOR_ROWS * prior) / (members.sizes + _PRIOR_ROWS)
-        spread = np.where(varies, spread, np.maximum(spread, 0.2 * typical)) * (
-            1 + 3 / members.sizes
-        )
+        spread = np.where(varies, spread, np.maximum(spread, typical)) * (1 + 3 / members.sizes)
         # A category with too few rows may be like any other.
         widest = np.max(np.abs(level - np.median(column))[usual] + spread[usual], initial=1.0)
         levels[:, place] = np.append(np.median(column), np.where(usual, level, np.median(column)))

@@ -1,7 +1,7 @@
 """The paper's model: f(y | x) = sum_i p(U_i | x) sum_j M[i, j] V_j(y | x).
 
 U_i is Gaussian in the numeric context and multinomial in the categories. V_j is Gaussian in y about
-a linear function of x. A row is z = (y, x) and its category slots. Everything is kept as sums of the
+a linear function of x. A row is z = (y, x) and its category slots. All is kept as sums of the
 row's terms (1, z, z z^T, slots), so that EM and stepwise EM are the same few matrix products.
 """
 

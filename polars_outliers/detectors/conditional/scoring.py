@@ -28,7 +28,7 @@ _MOST_COMPONENTS, _ROWS_PER_PARAMETER = 32, 5
 _EM_STEPS, _LINK_STEPS = 25, 5
 _LINEAR_RANGE = 4.0  # beyond this, values are taken in logarithms
 _TAIL = 8.0  # a row's tail probability under a component falls as (1 + square / _TAIL) ** -4
-_TRIMMED = 6.0
+_TRIMMED, _STRAY_ROWS = 6.0, 2.0
 _TERMS_PER_CHUNK = 2**19
 
 
@@ -73,7 +73,7 @@ class _Group:
         return _Rows(_LINEAR_RANGE * np.arcsinh(z / _LINEAR_RANGE), slots, level, spread)
 
     def batches(self, rows: _Rows) -> Iterator[tuple[Ints, Coefficients, Floats, Floats, Bools]]:
-        """Rows with the same gaps: their places, model, terms, weights of V, and which y they have."""
+        """Rows with the same gaps: their places, model, terms, weights of V, and the y present."""
         present, sums = ~np.isnan(rows.z), self.sums
         patterns, pattern = present[:1], np.zeros(len(present), int)
         if not present.all():
@@ -114,7 +114,7 @@ def fit(points: Points, options: Conditional) -> State:
     for group, part in _each_group(state, points, options):
         rows, weights = (
             group.rows(points.values[part], points.copies[part]),
-            points.copies[part] * 1.0,
+            points.copies[part].astype(float),
         )
         whole = Groups.of_sizes([len(weights)])
         chosen = line = along_a_line(rows.z, whole, options.seed)
@@ -122,7 +122,7 @@ def fit(points: Points, options: Conditional) -> State:
             sizes = np.array([_FITTED_ROWS])
             chosen = draw(line, whole, weights, sizes, evenly(sizes))
             weights = np.ones(len(line))
-        _fit_group(group, _Rows(*(column[chosen] for column in rows)), weights[chosen], options)
+        _fit_group(group, rows._make(column[chosen] for column in rows), weights[chosen], options)
     return state
 
 
@@ -162,9 +162,10 @@ def _fit_group(group: _Group, rows: _Rows, weights: Floats, options: Conditional
     group.sums = sums = sums._replace(links=links)
     weights = weights * (group.scores(rows) < _TRIMMED / 1.5) + 1e-9
     sums = expectation(sums, layout, terms, weights)[0]
-    group.sums = run_em(
-        sums, layout, terms, weights, _LINK_STEPS, "all" if options.variant == "direct" else "links"
-    )[0]
+    fits = "all" if options.variant == "direct" else "links"
+    sums = run_em(sums, layout, terms, weights, _LINK_STEPS, fits)[0]
+    # Nor may a stray row or two make a link of their own.
+    group.sums = sums._replace(links=np.maximum(sums.links - _STRAY_ROWS, 1e-6 * sums.links))
 
 
 def new_scores(state: State, new: Points, options: Conditional) -> Scores:
@@ -200,7 +201,7 @@ def advance(state: State, new: Points, options: Conditional) -> State:
         whole = ~np.isnan(rows.z).any(axis=1)
         if whole.any():
             terms = group.layout.terms(rows.z[whole], rows.slots[whole])
-            added = expectation(old, group.layout, terms, new.copies[part][whole] * 1.0)[0]
+            added = expectation(old, group.layout, terms, new.copies[part][whole].astype(float))[0]
             fade = min(1.0, options.memory / old.contexts[:, 0].sum())
             group.sums = Sums(
                 *(fade * before + extra for before, extra in zip(old, added, strict=True))

@@ -10,9 +10,10 @@ if TYPE_CHECKING:
 
 
 class Detect(NeighbourDetector):
-    """Score each row by its distance to small samples of the table: linear time, nothing to tune."""
+    """Score each row by its distance to small samples of the table: linear time, no tuning."""
 
     name = "detect"
+    caution = 1.25
 
     def score(self, points: "Points") -> "Scores":
         from polars_outliers.detectors.detect.scoring import own_scores

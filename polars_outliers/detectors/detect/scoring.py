@@ -2,23 +2,36 @@
 
 Half of the samples leave out the strangest rows, so that a cluster of outliers cannot vouch for
 itself. That raises a score only so far, since a sparse but large population is left out too.
+KNMOD on the pilot sample adds a mild factor for the detail that small samples miss.
 """
 
 import numpy as np
 
-from polars_outliers.detectors.points import Points, Scores, State, along_a_line, draw, evenly
+from polars_outliers.detectors.knmod import scoring as knmod
+from polars_outliers.detectors.points import (
+    Points,
+    Scores,
+    State,
+    along_a_line,
+    draw,
+    evenly,
+    sorted_votes,
+)
 from polars_outliers.runtime.arrays import Floats, Ints, Singles
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges
+from polars_outliers.search import simd
+from polars_outliers.search.simd import LANES
 
-PILOT_ROWS, CLEAN_SHARE = 4096, 0.75
+PILOT_ROWS, CLEAN_SHARE = 1024, 0.75
 PLAIN_SAMPLES, PLAIN_SIZE = 12, 64
 CLEAN_SAMPLES, CLEAN_SIZE = 6, 128
 MOST_LIFT = 1.5
+TREE_K, ATTACH_K, MOST_ISOLATION, ISOLATION_POWER = 20, 2, 4.0, 0.3
 BULK, NOISE_WEIGHT = 3.0, 0.35
 _ROWS_TO_WEIGH = 150
-_BLOCK = 256
+_ROWS_PER_TASK = 4096
 _LARGEST = 1e17  # whose square, summed over the features, float32 still holds
 
 
@@ -26,7 +39,7 @@ def own_scores(points: Points, seed: int) -> Scores:
     groups, random = points.groups, np.random.default_rng(seed)
     sizes = np.minimum(points.group_rows, PILOT_ROWS)
     line = along_a_line(points.values, groups, seed)
-    pilot = draw(line, groups, points.copies**0.75, sizes, evenly(sizes))
+    pilot = draw(line, groups, points.copies.astype(float) ** 0.75, sizes, evenly(sizes))
     pilots, values = Groups.of_sizes(sizes), points.values[pilot]
     weights = np.ones((len(groups), values.shape[1]))
     for group in np.flatnonzero(sizes >= _ROWS_TO_WEIGH).tolist():
@@ -53,16 +66,20 @@ def own_scores(points: Points, seed: int) -> Scores:
     )
 
     kept, place = np.unique(pilot, return_inverse=True)
-    state = {
+    state: State = {
         "weights": weights,
         "plain": place[plain],
         "plain_sizes": plain_sizes,
         "clean": place[clean],
         "clean_sizes": clean_sizes,
-        # Keeps a score above zero where whole samples are copies of the row.
-        "base": pilots.sum(first * central) / np.maximum(pilots.sum(central), 1) + 1e-3,
     }
-    return Scores(new_scores(state, points.take(kept), points), state, kept=kept)
+    sample = points.take(kept)
+    state |= knmod.knmod_scores(sample, TREE_K, None).state
+    # Keeps a score well above zero where whole samples are copies of the row.
+    yardsticks, ballots = sorted_votes(state["yardstick"], sample.copies, sample.groups)
+    usual = pilots.sum(first * central) / np.maximum(pilots.sum(central), 1)
+    state["base"] = np.maximum(usual, ballots.quantile(yardsticks, 0.5))
+    return Scores(new_scores(state, sample, points), state, kept=kept)
 
 
 def new_scores(state: State, kept: Points, new: Points) -> Floats:
@@ -77,9 +94,14 @@ def new_scores(state: State, kept: Points, new: Points) -> Floats:
         )
         for name, count in (("plain", PLAIN_SAMPLES), ("clean", CLEAN_SAMPLES))
     )
-    return new.groups.per_row(state["base"]) + np.sqrt(
-        plain * np.minimum(clean, MOST_LIFT**2 * plain)
+    base = new.groups.per_row(state["base"])
+    distance = 1 + np.sqrt(plain * np.minimum(clean, MOST_LIFT**2 * plain)) / np.maximum(
+        base, 1e-100
     )
+    isolation = np.clip(
+        knmod.new_scores(state, kept, new, ATTACH_K), 1 / MOST_ISOLATION, MOST_ISOLATION
+    )
+    return distance * isolation**ISOLATION_POWER
 
 
 def _feature_weights(sample: Floats) -> Floats:
@@ -103,7 +125,7 @@ def _mean_distances(
     samples, result = Groups.of_sizes(sizes * count), np.empty(len(values))
     weighed = drawn - (1 - samples.per_row(weights)) * np.clip(drawn, -BULK, BULK)
     shared = (values, groups.ids, weights, np.clip(weighed, -_LARGEST, _LARGEST).astype(np.float32))
-    run_ranges(_scan, len(values), 8 * _BLOCK, *shared, samples.offsets, count, result)
+    run_ranges(_scan, len(values), _ROWS_PER_TASK, *shared, samples.offsets, count, result)
     return result
 
 
@@ -120,11 +142,10 @@ def _scan(
     result: Floats,
 ) -> None:
     features = values.shape[1]
-    block, squares = np.zeros((features, _BLOCK), np.float32), np.zeros(_BLOCK, np.float32)
-    nearest, second = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
+    block, found = np.zeros((features, LANES), np.float32), np.empty(LANES, np.float32)
     while start < stop:
         group, rows = ids[start], 0
-        while rows < _BLOCK and start + rows < stop and ids[start + rows] == group:
+        while rows < LANES and start + rows < stop and ids[start + rows] == group:
             for feature in range(features):
                 value = min(max(values[start + rows, feature], -_LARGEST), _LARGEST)
                 # Only the bulk of a feature is played down, so a wild value in it still stands out.
@@ -133,19 +154,18 @@ def _scan(
                 )
             result[start + rows] = 0.0
             rows += 1
-        size, lanes = (offsets[group + 1] - offsets[group]) // count, -(-rows // 32) * 32
+        size = (offsets[group + 1] - offsets[group]) // count
         for first in range(offsets[group], offsets[group + 1], size):
-            for row in range(lanes):
-                nearest[row] = second[row] = np.inf
-            for point in range(first, first + size):
+            nearest = second = simd.splat(np.inf)
+            for point in range(np.uint64(first), np.uint64(first + size)):
+                squares = simd.splat(0.0)
                 for feature in range(features):
-                    coordinate = drawn[point, feature]
-                    for row in range(lanes):
-                        gap = block[feature, row] - coordinate
-                        squares[row] += gap * gap
-                for row in range(lanes):
-                    second[row] = min(second[row], max(nearest[row], squares[row]))
-                    nearest[row], squares[row] = min(nearest[row], squares[row]), 0.0
+                    squares = simd.add_square_to_value(
+                        squares, block, feature * LANES, drawn[point, feature]
+                    )
+                second = simd.smaller(second, simd.larger(nearest, squares))
+                nearest = simd.smaller(nearest, squares)
+            simd.store(found, second if size > 1 else nearest)
             for row in range(rows):
-                result[start + row] += np.sqrt(second[row] if size > 1 else nearest[row]) / count
+                result[start + row] += np.sqrt(found[row]) / count
         start += rows

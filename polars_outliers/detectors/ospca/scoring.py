@@ -1,7 +1,7 @@
 """With u the first principal direction and z = x - mean, the angle is 1 - |cos(u, u')|.
 
 u' is the first direction of C + pull z z^T. The angle is blind along u, and meaningless where no
-direction dominates, so the score is the Mahalanobis distance, raised by the angle.
+direction dominates, so the score joins it with the Mahalanobis distance.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.runtime.threads import run_tasks
 
-ANGLE_WEIGHT = 0.5
+ANGLE_WEIGHT = 16.0
 _FITTED_ROWS = 50_000
 _POWER_STEPS, _ROOT_STEPS = 2000, 100
 
@@ -82,7 +82,10 @@ def _join(state: State, values: Floats, groups: Groups, angles: Floats) -> Float
         squares[part] = np.einsum("ij,ij->i", white, white)
     varying = groups.per_row((np.diagonal(covariance, axis1=1, axis2=2) > 1e-19).sum(axis=1))
     # The 2s put an ordinary row near 1, however few features there are.
-    return np.sqrt((squares + 2) / (varying + 2)) * (1 + ANGLE_WEIGHT * angles)
+    distance = np.sqrt((squares + 2) / (varying + 2))
+    variances = np.linalg.eigvalsh(covariance)
+    dominance = 1 - variances[:, -min(2, values.shape[1])] / variances[:, -1]
+    return np.hypot(distance, ANGLE_WEIGHT * groups.per_row(dominance) * angles)
 
 
 def _angles(state: State, values: Floats, groups: Groups, options: Ospca, member: bool) -> Floats:
