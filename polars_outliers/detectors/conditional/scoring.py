@@ -38,6 +38,9 @@ class _Rows(NamedTuple):
     level: Floats  # y = level + spread * (z made linear again)
     spread: Floats
 
+    def take(self, places: Ints) -> "_Rows":
+        return _Rows(self.z[places], self.slots[places], self.level[places], self.spread[places])
+
 
 class _Group:
     """One group's part of the state."""
@@ -122,7 +125,7 @@ def fit(points: Points, options: Conditional) -> State:
             sizes = np.array([_FITTED_ROWS])
             chosen = draw(line, whole, weights, sizes, evenly(sizes))
             weights = np.ones(len(line))
-        _fit_group(group, rows._make(column[chosen] for column in rows), weights[chosen], options)
+        _fit_group(group, rows.take(chosen), weights[chosen], options)
     return state
 
 
