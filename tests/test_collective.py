@@ -369,6 +369,7 @@ def test_a_scan_is_read_in_batches_and_only_at_collect(tmp_path, monkeypatch):
         ({"every": "0d"}, "every"),
         ({"every": "1ms"}, "over 20,000,000 windows"),
         ({"time": "amount"}, "'amount' has type Float64, but must be a Date or Datetime"),
+        ({"time": "when"}, "time names 'when'"),
         ({"group_by": "shop"}, "group_by names 'shop'"),
         ({"group_by": None, "against": "peers"}, "give group_by"),
         ({"time_zone": "Europe/Paris"}, "has no zone"),

@@ -41,6 +41,19 @@ def test_a_900_dollar_coffee_is_flagged_and_boats_are_not(surface, variant):
     )
 
 
+def test_a_wild_amount_stands_out_where_amounts_are_very_skewed(surface):
+    frame = sales().with_columns(
+        pl.col("amount") * np.random.default_rng(1).lognormal(0, 0.8, 3308)
+    )
+    assert 0 in flagged(surface("conditional", frame, "amount", given="category"))
+
+
+def test_clean_counts_are_left_alone(surface):
+    random = np.random.default_rng(0)
+    frame = table(np.column_stack((random.poisson(3, 5000), random.random(5000))))
+    assert surface("conditional", frame, given="x1")["is_outlier"].mean() <= 0.003
+
+
 def test_integer_codes_as_categories(surface):
     coded = sales().with_columns(
         pl.col("category").replace_strict(["coffee", "tea", "laptop", "boat"], [7, 900, 8, 3])

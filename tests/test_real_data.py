@@ -10,8 +10,8 @@ from tests.surfaces import literal
 BASKET = ["quantity", "amount", "retail_disc"]
 
 
-def test_the_wind_reading_of_1048(knmod, real_data):
-    result = knmod(pl.read_parquet(real_data / "nycflights13_weather.parquet"))
+def test_the_wind_reading_of_1048(detect, real_data):
+    result = detect(pl.read_parquet(real_data / "nycflights13_weather.parquet"))
     strangest = result.row(result["outlier_score"].arg_max(), named=True)
     assert strangest["is_outlier"]
     assert strangest["outlier_reason"].startswith("wind_speed 1048.36, ")

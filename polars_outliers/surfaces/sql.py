@@ -169,7 +169,9 @@ def _score_macro(results: dict[str, str]) -> str:
 def _select_windows(
     results: dict[str, str], names: dict[str, str], time: str, keys: str, keeps_rows: str
 ) -> str:
-    start = f"typeof(struct_extract(__po_shape, coalesce({time}, '{ROW_NUMBER}')))"
+    # A misspelled time column must get as far as Python, whose error lists the columns.
+    column = f"if(contains(lower(typeof(__po_shape)), lower({time})), {time}, '{ROW_NUMBER}')"
+    start = f"typeof(struct_extract(__po_shape, {column}))"
     return _SELECT_WINDOWS.format(
         row=ROW_NUMBER,
         place=PLACE,

@@ -23,6 +23,9 @@ class Layout(NamedTuple):
     categorical: int
     regress: bool
 
+    def square_term(self, place: int) -> int:
+        return sum(range(self.numeric + 1, self.numeric - place, -1))
+
     def terms(self, z: Floats, slots: Ints) -> Floats:
         """(term, row)."""
         size = self.numeric + 1

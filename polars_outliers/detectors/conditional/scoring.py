@@ -29,6 +29,7 @@ _EM_STEPS, _LINK_STEPS = 25, 5
 _LINEAR_RANGE = 4.0  # beyond this, values are taken in logarithms
 _TAIL = 8.0  # a row's tail probability under a component falls as (1 + square / _TAIL) ** -4
 _TRIMMED, _STRAY_ROWS = 6.0, 2.0
+_FEWEST_STEPS = 3
 _TERMS_PER_CHUNK = 2**19
 
 
@@ -98,7 +99,11 @@ class _Group:
             near *= near
             squares = _TAIL * (np.einsum("ij,ij,ij->j", weights, near, near) ** -0.25 - 1)
             # The 2s put an ordinary row near 1, however few features there are.
-            scores[part] = np.sqrt((np.maximum(squares, 0) + 2) / (has.sum() + 2))
+            score = np.sqrt((np.maximum(squares, 0) + 2) / (has.sum() + 2))
+            # Logarithms tame the fit, but must not make a wild value look mild.
+            gaps = np.abs(rows.z[part, : len(has)] - _mean_outcomes(model, terms, weights))[:, has]
+            gap = np.clip(gaps.max(axis=1, initial=0) / _LINEAR_RANGE, 1e-6, 200)
+            scores[part] = score + np.maximum(score - 1, 0) * (np.sqrt(np.sinh(gap) / gap) - 1)
         return scores
 
 
@@ -136,6 +141,11 @@ def _fit_group(group: _Group, rows: _Rows, weights: Floats, options: Conditional
     y = rows.z[:, : layout.judged]
     limit = np.maximum(_TRIMMED, 1.2 * np.quantile(np.abs(y), 0.9, axis=0, method="lower"))
     weights = weights * (np.abs(y) <= limit).all(axis=1) + 1e-9
+    # A count stands for a range of values, or each one would get a razor-thin component.
+    for place, column in enumerate(y.T):
+        steps = np.diff(np.unique(column[np.abs(column) <= limit[place]]))
+        if len(steps) >= _FEWEST_STEPS:
+            terms[layout.square_term(place)] += np.median(steps) ** 2 / 2
     parameters = (layout.numeric + 1) * (layout.numeric + 2) / 2
     affordable = min(np.sqrt(len(y)) / 3, len(y) / (_ROWS_PER_PARAMETER * parameters))
     count = min(options.components or int(np.clip(affordable, 1, _MOST_COMPONENTS)), len(y))
@@ -182,18 +192,17 @@ def expected_values(state: State, new: Points, options: Conditional) -> Floats:
     expected = new.values.copy()
     for group, part in _each_group(state, new, options):
         rows, judged = group.rows(new.values[part]), group.layout.judged
-        means = _mean_outcomes(group, rows)
+        means = np.empty_like(rows.level)
+        for places, model, terms, weights, _ in group.batches(rows):
+            means[places] = _mean_outcomes(model, terms, weights)
         expected[part, :judged] = rows.level + rows.spread * _LINEAR_RANGE * np.sinh(
             np.clip(means / _LINEAR_RANGE, -200, 200)
         )
     return expected
 
 
-def _mean_outcomes(group: _Group, rows: _Rows) -> Floats:
-    means = np.empty_like(rows.level)
-    for part, model, terms, weights, _ in group.batches(rows):
-        means[part] = np.einsum("jn,jyn->ny", weights, model.means @ terms[: model.means.shape[2]])
-    return means
+def _mean_outcomes(model: Coefficients, terms: Floats, weights: Floats) -> Floats:
+    return np.einsum("jn,jyn->ny", weights, model.means @ terms[: model.means.shape[2]])
 
 
 def advance(state: State, new: Points, options: Conditional) -> State:

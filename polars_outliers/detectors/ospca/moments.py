@@ -10,6 +10,7 @@ from polars_outliers.runtime.groups import Groups
 
 # No direction counts as thinner than this share of the features' own variances.
 _RIDGE = 1e-3
+_THIN = 0.4
 _WILD = 3.0
 _CHUNK = 16_384
 
@@ -39,8 +40,10 @@ def moments(values: Floats, groups: Groups, weights: Floats) -> State:
 def regularised(state: State) -> Floats:
     covariance = state["covariance"]
     variances = np.diagonal(covariance, axis1=1, axis2=2)
-    # A column that is mostly one value has none of its variance left after cleaning.
-    ridge = np.maximum(_RIDGE * variances, state["least_variance"] - variances) + 1e-20
+    # A column that is mostly one value has little of its variance left after cleaning.
+    floored = np.maximum(variances, state["least_variance"])
+    thin = variances < _THIN * floored
+    ridge = np.where(thin, floored, _RIDGE * variances) + 1e-20
     return covariance + ridge[:, :, None] * np.eye(covariance.shape[1])
 
 

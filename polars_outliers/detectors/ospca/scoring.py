@@ -15,6 +15,7 @@ from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.runtime.threads import run_tasks
 
 ANGLE_WEIGHT = 16.0
+_LEAST_VARIANCE = 0.7
 _FITTED_ROWS = 50_000
 _POWER_STEPS, _ROOT_STEPS = 2000, 100
 
@@ -46,9 +47,9 @@ def _cleaned(points: Points, options: Ospca) -> State:
             Groups.of_sizes(sizes),
         )
         weights = groups.per_row(points.group_rows / sizes)
-    bounded = values if options.scale == "none" else np.clip(values, -3, 3)
-    least = 0.05 * np.diagonal(moments(bounded, groups, weights)["covariance"], axis1=1, axis2=2)
-    least = least * (options.scale != "none")
+    # Robust scaling gave each varying feature a spread of 1, which cleaning must not undo.
+    varies = np.diagonal(moments(values, groups, weights)["covariance"], axis1=1, axis2=2) > 0
+    least = _LEAST_VARIANCE * varies * (options.scale == "robust")
     rough = (
         moments(values, groups, weights)["mean"]
         if options.scale == "none"
