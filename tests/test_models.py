@@ -182,7 +182,7 @@ def test_models_of_format_1_still_give_their_scores(method):
 
 
 def test_a_collective_model_of_format_1_still_flags_a_rescaled_day():
-    today = change(shops(100, 2, 3, seed=0), on(1), amount=AMOUNT * 5)
+    today = change(shops(100, 2, 21), on(1), amount=AMOUNT * 5)
     assert list(found(po.score(today, FIXTURES / "1" / "collective.model"))) == [(0, 1)]
 
 

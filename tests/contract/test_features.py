@@ -73,7 +73,6 @@ def test_selectors(run, method, features):
             datetime(9999, 1, 1, 8),
             "9999-01-01 08:00:00",
         ),
-        (lambda n: timedelta(seconds=n), timedelta(days=40), "40d"),
         (lambda n: time(9, n // 60, n % 60), time(23, 30), "23:30:00"),
         (lambda n: 2**62 + n, 2**62 + 10**5, str(2**62 + 10**5)),
     ],
@@ -94,6 +93,16 @@ def test_any_column_name(detect, name):
         result = detect(frame, features, group_by=name + " key")
         assert result.columns[:3] == frame.columns
         assert result["outlier_reason"][0].startswith(f"{name} 912.4")
+
+
+def test_a_named_duration(con):
+    frame = pl.DataFrame(
+        {"wait": [timedelta(days=40), *(timedelta(seconds=n) for n in range(300))]}
+    )
+    # Polars cannot read DuckDB's INTERVAL back, so only the reason is selected.
+    reasons = con.sql("SELECT outlier_reason FROM outliers_knmod('frame', 'wait')").pl().to_series()
+    assert reasons.equals(po.knmod(frame, "wait")["outlier_reason"])
+    assert reasons[0].startswith("wait 40d, ")
 
 
 def test_a_named_boolean_counts(detect):
