@@ -125,6 +125,10 @@ def test_a_model_holds_no_other_column(method, tmp_path):
     assert b"card" not in (tmp_path / "m").read_bytes()
 
 
+def test_features_are_listed_as_they_were_named():
+    assert po.fit(payments(), "knn", ["items", "amount"]).features == ["items", "amount"]
+
+
 def test_misuse():
     model = fit("knmod", payments())
     for call, message in [

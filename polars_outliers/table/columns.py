@@ -33,7 +33,8 @@ class Selection(NamedTuple):
 
     @property
     def measured(self) -> list[str]:
-        return self.features + self.context + self.categorical
+        """Sorted, so that the order in which features are named cannot change a result."""
+        return sorted(self.features) + self.context + self.categorical
 
 
 def result_schema(detector: type[RowDetector], suffix: str = "") -> dict[str, pl.DataType]:
@@ -98,8 +99,7 @@ def select_columns(schema: Schema, detector: RowDetector) -> Selection:
         raise LimitError(
             f"{len(features):,} features are past the limit of {MAX_FEATURES:,}. Name fewer."
         )
-    # Sorted, so that the order in which features are named cannot change a result.
-    return Selection(sorted(features), keys, context, categorical)
+    return Selection(features, keys, context, categorical)
 
 
 def _split_given(

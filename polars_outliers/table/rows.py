@@ -11,6 +11,7 @@ from polars_outliers.detectors.points import Points, Scores
 from polars_outliers.errors import ColumnError
 from polars_outliers.runtime.arrays import Ints
 from polars_outliers.runtime.groups import Groups
+from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.distinct import collapse
 from polars_outliers.table import grouping, reasons, verdicts
 from polars_outliers.table.columns import Schema, Selection, by_name, select_columns
@@ -18,6 +19,8 @@ from polars_outliers.table.features import Coding, Feature
 from polars_outliers.table.results import Results
 from polars_outliers.table.scaling import Scales, apply_scales, measure_scales
 from polars_outliers.table.schema import check_types, check_unscaled_values
+
+_VALUES_PER_TASK = 100_000
 
 
 class Fitted(NamedTuple):
@@ -155,8 +158,12 @@ class _Table:
 
     def _collapse(self, selection: Selection, fitted: Fitted | None) -> None:
         numbers = np.empty((len(self.features), len(self.rows)))
-        for feature, gathered in zip(self.features, numbers, strict=True):
-            feature.numbers.take(self.rows, out=gathered, mode="clip")
+
+        def gather(start: int, stop: int) -> None:
+            for place in range(start, stop):
+                self.features[place].numbers.take(self.rows, out=numbers[place], mode="clip")
+
+        run_ranges(gather, len(numbers), 1 + _VALUES_PER_TASK // len(self.rows))
         method, coded = self._detector.scale, len(selection.categorical)
         self.scales = (
             fitted.scales if fitted else measure_scales(numbers, self._groups, method, coded)

@@ -14,6 +14,7 @@ from polars_outliers.runtime.threads import run_ranges
 _GRID = 2.0**-32
 _CAP_QUANTILE, _CAP_FACTOR = 0.75, 3.0
 _MODE_STEPS, _GAP_FACTOR, _MOST_SHRINKAGE = 32, 4.0, 50.0
+_BLOCK_ROWS = 128
 _LARGE_OFFSET = 100.0
 _VALUES_PER_TASK = 100_000
 
@@ -42,27 +43,29 @@ def measure_scales(columns: Floats, groups: Groups, method: str, coded: int = 0)
 
 def apply_scales(columns: Floats, groups: Groups, scales: Scales, method: str) -> Floats:
     """The scaled values as (row, feature)."""
-    values, grid = np.empty(columns.shape[::-1]), _GRID if method == "robust" else 0.0
+    values, snap = np.empty(columns.shape[::-1]), method == "robust"
     rows_per_task = 1 + _VALUES_PER_TASK // len(columns)
-    run_ranges(_apply, len(values), rows_per_task, columns, groups.ids, scales, grid, values)
+    run_ranges(_apply, len(values), rows_per_task, columns, groups.ids, scales, snap, values)
     return values
 
 
 @kernel
 def _apply(
-    start: int, stop: int, columns: Floats, ids: Ints, scales: Scales, grid: float, values: Floats
+    start: int, stop: int, columns: Floats, ids: Ints, scales: Scales, snap: bool, values: Floats
 ) -> None:
-    for row in range(start, stop):
+    for block in range(start, stop, _BLOCK_ROWS):  # a block's columns and rows both stay in cache
         for feature in range(len(columns)):
-            centre, spread = scales.centre[feature, ids[row]], scales.spread[feature, ids[row]]
-            offset = _tidy(columns[feature, row] - centre, scales.quantum[feature, ids[row]])
-            value = offset / spread if spread < np.inf else 0.0
-            if abs(value) > LARGEST_VALUE:
-                value = LARGEST_VALUE if value > 0 else -LARGEST_VALUE
-            elif grid:
-                value = np.rint(value / grid) * grid
-            # One bit pattern for zero and one for NaN, since copies are found by their bits.
-            values[row, feature] = value + 0.0 if value == value else np.nan
+            for row in range(np.uint64(block), np.uint64(min(block + _BLOCK_ROWS, stop))):
+                group = np.uint64(ids[row])
+                centre, spread = scales.centre[feature, group], scales.spread[feature, group]
+                offset = _tidy(columns[feature, row] - centre, scales.quantum[feature, group])
+                value = offset / spread if spread < np.inf else 0.0
+                if abs(value) > LARGEST_VALUE:
+                    value = LARGEST_VALUE if value > 0 else -LARGEST_VALUE
+                elif snap:
+                    value = np.rint(value * (1 / _GRID)) * _GRID
+                # One bit pattern for zero and one for NaN, since copies are found by their bits.
+                values[row, feature] = value + 0.0 if value == value else np.nan
 
 
 @kernel

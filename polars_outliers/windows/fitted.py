@@ -82,7 +82,7 @@ def fit_windows(source: pl.DataFrame | pl.LazyFrame, plan: Plan) -> FittedWindow
     rare[owners] = verdicts.repeats_are_rare
     options = replace(
         plan.options,
-        value=plan.values,
+        value=plan.named,
         group_by=plan.keys,
         start=None,
         end=None,

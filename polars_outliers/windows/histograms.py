@@ -67,7 +67,7 @@ def count_rows(grid: Grid, per_group: bool) -> Histograms:
     ]
 
     def keys_of(batch: Batch) -> list[Keys]:
-        scales = _scales_of(batch, scale_of_group)
+        scales = _scales_of(batch.groups, batch.slots, scale_of_group)
         return [sorted_keys(scales, encode(variable, batch, grid)) for variable in found]
 
     for keys in grid.map_batches(keys_of):
@@ -80,8 +80,12 @@ def count_rows(grid: Grid, per_group: bool) -> Histograms:
     return count_in_bins(grid, bins, scale_of_group)
 
 
-def _scales_of(batch: Batch, scale_of_group: Ints) -> Ints:
-    return np.where(batch.slots >= 0, scale_of_group[batch.groups], np.int32(-1))
+@kernel
+def _scales_of(groups: Ints, slots: Ints, scale_of_group: Ints) -> Ints:
+    scales = np.empty(len(groups), np.int32)
+    for row in range(len(groups)):
+        scales[row] = scale_of_group[groups[row]] if slots[row] >= 0 else -1
+    return scales
 
 
 def count_in_bins(
@@ -102,7 +106,7 @@ def count_in_bins(
     moments = _Moments(grid.cell_count) if any(v.is_timing for v in found) else None
 
     def bins_of(batch: Batch) -> tuple[Batch, list[Ints]]:
-        scales, chosen = _scales_of(batch, scale_of_group), []
+        scales, chosen = _scales_of(batch.groups, batch.slots, scale_of_group), []
         for variable, own, _ in single:
             codes = encode(variable, batch, grid)
             places = assign_bins(own.lows, scales, codes)

@@ -14,7 +14,8 @@ from polars_outliers.windows.calendar import Clock
 
 class Plan(NamedTuple):
     options: Collective
-    values: list[str]
+    named: list[str]
+    values: list[str]  # sorted, so that their order cannot change a result
     value_types: list[pl.DataType]
     keys: list[str]
     time: str
@@ -25,7 +26,8 @@ class Plan(NamedTuple):
 def make_plan(schema: Schema, options: Collective) -> Plan:
     keys = expand(schema, options.group_by, "group_by")
     check_key_types(schema, keys)
-    values = sorted(set(expand(schema, options.value, "value")) - set(keys))
+    named = [name for name in expand(schema, options.value, "value") if name not in keys]
+    values = sorted(named)
     if not values:
         raise ColumnError("value must name a column that is not in group_by, as in value='amount'.")
     if len(values) > MAX_VALUE_COLUMNS:
@@ -44,4 +46,4 @@ def make_plan(schema: Schema, options: Collective) -> Plan:
             check_value_type(name, schema[name])
     added = window_schema(clock.dtype if clock else None, options.suffix)
     types = [schema[name] for name in values]
-    return Plan(options, values, types, keys, options.time or "", clock, added)
+    return Plan(options, named, values, types, keys, options.time or "", clock, added)

@@ -142,7 +142,7 @@ def _by_secular_equation(z: Floats, gaps: Floats, pull: float) -> float:
             high = move
         # Newton's step on 1 / total, which is nearly straight; bisection where that strays.
         better = move + total * (pull * total - 1) / (own + slope)
-        if not abs(better - move) > 1e-9 * abs(move):
+        if not abs(better - move) > 1e-8 * abs(move):
             break
         move = better if low <= better <= high else (low + high) / 2
     return np.sqrt(own / (own + slope))
