@@ -87,3 +87,9 @@ def sorted_votes(values: Floats, copies: Ints, groups: Groups) -> tuple[Floats, 
     weights = votes(copies)
     ballots = Groups.of_sizes(groups.sum(weights).astype(np.int64))
     return ballots.sort(np.repeat(values, weights)), ballots
+
+
+def voted_median(values: Floats, copies: Ints, groups: Groups) -> Floats:
+    """Per group."""
+    ascending, ballots = sorted_votes(values, copies, groups)
+    return ballots.quantile(ascending, 0.5)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.detectors.points import Points, Scores, State, sorted_votes
+from polars_outliers.detectors.points import Points, Scores, State, voted_median
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges
@@ -39,8 +39,7 @@ def own_scores(method: str, points: Points, k: int) -> Scores:
     scores = reach if method == "knn" else _ratio(method, hoods, spread, spread, method == "inflo")
     # More than k copies are a neighbourhood of their own, however far off the next value is.
     if (common := copies > k).any():
-        ascending, ballots = sorted_votes(scores, copies, points.groups)
-        typical = points.groups.per_row(ballots.quantile(ascending, 0.5))
+        typical = points.groups.per_row(voted_median(scores, copies, points.groups))
         scores = np.where(common, np.minimum(scores, typical), scores)
     state = {"reach": reach, "spread": spread, "score": scores}
     state = {name: index.in_input_order(values) for name, values in state.items()}

@@ -141,8 +141,8 @@ def _over_whole_gaps(evidence: Floats, empty: Bools, closed: Bools, groups: Grou
     """Each window of a gap gets the whole gap's evidence, which is slight where gaps are common."""
     gap = np.cumsum(~empty | (groups.positions == 0))
     missed = empty & ~closed
-    opens = missed & (np.bincount(gap, missed)[gap] > 0)
-    opens[opens] = np.diff(gap[opens], prepend=-1) > 0
+    opens = missed.copy()
+    opens[missed] = np.diff(gap[missed], prepend=-1) > 0
     gaps, filled = groups.sum(opens), groups.sum(~empty)
     sporadic = (gaps >= _SPORADIC_GAPS) & (gaps > _SPORADIC_SHARE * filled)
     empty_share = np.maximum(groups.sum(missed), 1) / np.maximum(groups.sum(missed) + filled, 1)

@@ -1,6 +1,6 @@
 """The mean, over many small samples, of the distance to a sample's second nearest row.
 
-Half of the samples leave out the strangest rows, so that a cluster of outliers cannot vouch for
+Some of the samples leave out the strangest rows, so that a cluster of outliers cannot vouch for
 itself. That raises a score only so far, since a sparse but large population is left out too.
 KNMOD on the pilot sample adds a mild factor for the detail that small samples miss.
 """
@@ -15,7 +15,7 @@ from polars_outliers.detectors.points import (
     along_a_line,
     draw,
     evenly,
-    sorted_votes,
+    voted_median,
 )
 from polars_outliers.runtime.arrays import Floats, Ints, Singles
 from polars_outliers.runtime.groups import Groups
@@ -76,9 +76,9 @@ def own_scores(points: Points, seed: int) -> Scores:
     sample = points.take(kept)
     state |= knmod.knmod_scores(sample, TREE_K, None).state
     # Keeps a score well above zero where whole samples are copies of the row.
-    yardsticks, ballots = sorted_votes(state["yardstick"], sample.copies, sample.groups)
+    yardstick = voted_median(state["yardstick"], sample.copies, sample.groups)
     usual = pilots.sum(first * central) / np.maximum(pilots.sum(central), 1)
-    state["base"] = np.maximum(usual, ballots.quantile(yardsticks, 0.5))
+    state["base"] = np.maximum(usual, yardstick)
     return Scores(new_scores(state, sample, points), state, kept=kept)
 
 

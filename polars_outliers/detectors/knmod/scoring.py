@@ -4,7 +4,7 @@ import numpy as np
 
 from polars_outliers.detectors.knmod.cutting import cut_tree
 from polars_outliers.detectors.knmod.spanning_tree import components, spanning_tree
-from polars_outliers.detectors.points import Points, Scores, State, sorted_votes, votes
+from polars_outliers.detectors.points import Points, Scores, State, voted_median, votes
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges, run_tasks
@@ -42,8 +42,7 @@ def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores
         cut_tree, [(tree, copies, cluster_rows, terms), (tree, copies, island_rows, no_terms)]
     )
 
-    ascending, ballots = sorted_votes(radius, copies, groups)
-    typical = groups.per_row(ballots.quantile(ascending, 0.5))
+    typical = groups.per_row(voted_median(radius, copies, groups))
     total, radii, densities = cut.crowd_sums.T
     yardstick = np.clip(typical, total / densities / TOLERANCE, radii / total * TOLERANCE)
     separation = np.minimum(islands.separation, ISLAND_LIFT * cut.separation)
