@@ -1,5 +1,6 @@
 """Outlier detection for Polars and DuckDB. Importing it adds the `.outliers` namespace."""
 
+from polars_outliers import checks
 from polars_outliers.datasets import make_transactions
 from polars_outliers.errors import ColumnError, LimitError, ModelError, OptionError, OutliersError
 from polars_outliers.models.model import Model, load
@@ -27,6 +28,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "OutliersError",
+    "checks",
     "cof",
     "collective",
     "conditional",

@@ -14,6 +14,14 @@ class ColumnError(OutliersError, ValueError):
     """A column is missing, has an unusable type or value, or has a name that a result needs."""
 
 
+class TooLittleDataError(ColumnError):
+    """There are too few usable rows or windows to fit a model."""
+
+
+class SourceError(OutliersError):
+    """A file or database cannot be read or written."""
+
+
 class OptionError(OutliersError, ValueError):
     """An option is unknown, out of range or at odds with another."""
 

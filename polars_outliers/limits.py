@@ -1,4 +1,4 @@
-"""The stated limits. docs/reference.md lists them for users."""
+"""The stated limits. docs/row-detectors.md and docs/collective.md list them for users."""
 
 MAX_FEATURES = 4096
 MAX_K = 1000

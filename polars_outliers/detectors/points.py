@@ -12,6 +12,7 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.search.index import Index
 
 State = dict[str, NDArray[Any]]
+_MOST_EXCEPTIONS = 20
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,24 @@ def votes(copies: Ints) -> Ints:
     values outvote the five prices that nearly every row has.
     """
     return np.frexp(copies)[1].astype(np.int64)
+
+
+def rarity(exceptions: Ints, most_exceptions: Ints) -> Floats:
+    """How much tighter a value that nearly every row holds is than the way to its exceptions."""
+    return (exceptions / most_exceptions) ** (1 + 2 / exceptions)
+
+
+def lift_exceptions(scores: Floats, points: Points) -> Floats:
+    """Two distinct rows are equally far from each other, so only their counts tell them apart."""
+    pairs = np.flatnonzero(points.groups.sizes == 2)
+    first, rows = points.groups.starts[pairs], points.group_rows[pairs]
+    rare = first + (points.copies[first + 1] < points.copies[first])
+    most = np.minimum(np.maximum(_MOST_EXCEPTIONS, np.sqrt(rows).astype(np.int64)), (rows - 1) // 2)
+    few = points.copies[rare] < most
+    rare, common = rare[few], (2 * first + 1 - rare)[few]
+    lifted = scores[common] / rarity(points.copies[rare], most[few])
+    scores[rare] = np.maximum(scores[rare], lifted)
+    return scores
 
 
 def sorted_votes(values: Floats, copies: Ints, groups: Groups) -> tuple[Floats, Groups]:

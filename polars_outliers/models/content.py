@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_outliers.detectors import DETECTORS
+from polars_outliers.detectors import METHODS
 from polars_outliers.detectors.base import RowDetector
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.detectors.collective.shape import Reference
@@ -59,8 +59,8 @@ def to_content(fitted: Fitted | FittedWindows) -> Content:
 
 
 def from_content(content: Content) -> Fitted | FittedWindows:
-    methods: dict[str, Any] = {method.name: method for method in DETECTORS}
-    detector: RowDetector | Collective = methods[content.pop("method")](**content.pop("options"))
+    method: Any = METHODS[content.pop("method")]
+    detector: RowDetector | Collective = method(**content.pop("options"))
     if isinstance(detector, Collective):
         shapes = [
             FittedShapes(

@@ -5,8 +5,6 @@ Nothing in it is pickled, so reading one runs no code.
 
 import io
 import json
-import os
-import uuid
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.errors import ModelError
+from polars_outliers.runtime.atomic import replacing
 
 FORMAT, VERSION = "polars-outliers model", 1
 _HEADER = "model.json"
@@ -22,26 +21,14 @@ Content = dict[str, Any]
 
 
 def write(path: Path, content: Content) -> None:
-    """Replace `path` in one step, so that a failure leaves the old file whole."""
-    target = path.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("xb") as file:
-            if target.exists():  # before any training value is written
-                draft.chmod(target.stat().st_mode)
-            with zipfile.ZipFile(file, "w") as archive:
-                header = {"format": FORMAT, "version": VERSION, "model": content}
-                archive.writestr(
-                    _HEADER, json.dumps(header, default=lambda part: _store(archive, part))
-                )
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+            header = {"format": FORMAT, "version": VERSION, "model": content}
+            archive.writestr(
+                _HEADER, json.dumps(header, default=lambda part: _store(archive, part))
+            )
     except OSError as error:
         raise ModelError(f"Cannot save the model to {path}: {error.strerror or error}.") from error
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 def _store(archive: zipfile.ZipFile, part: Any) -> Any:

@@ -1,1 +1,1 @@
-"""What every layer computes with: array types, grouped rows, compilation and threads."""
+"""What every layer computes with: array types, grouped rows, compilation, threads, files."""

@@ -26,10 +26,10 @@ def window_chart(
     except ImportError as error:
         raise ImportError("window_chart needs Altair: pip install altair") from error
     from polars_outliers.windows.plan import make_plan
-    from polars_outliers.windows.results import distributions
+    from polars_outliers.windows.results import named_distributions
 
     plan = make_plan(frame.collect_schema(), Collective.from_options(value, **options))
-    shares = distributions(frame, plan, window)
+    shares = named_distributions(frame, plan, window)
     series = ["usual", "this window"]
     panels = [
         alt.Chart(part.unpivot(series, index="bin"), width=640, height=220)

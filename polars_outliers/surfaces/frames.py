@@ -47,8 +47,8 @@ def prepare(schema: Schema, detector: Detector, model: Model | None) -> Scorer:
     selection = rows.plan(schema, detector)
     added = result_schema(type(detector), detector.suffix)
     if model:
-        return Scorer(added, lambda table: rows.score(table, fitted, detector.suffix))
-    return Scorer(added, lambda table: rows.judge(table, detector, selection))
+        return Scorer(added, lambda table: rows.score(table, fitted).to_frame(detector.suffix))
+    return Scorer(added, lambda table: rows.judge(table, detector, selection).to_frame(detector.suffix))
 
 
 def require_frame(frame: object, caller: str) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from polars_outliers.detectors import DETECTORS
+from polars_outliers.detectors import make_detector
 from polars_outliers.detectors.base import Columns, Detector, RowDetector, require
 from polars_outliers.detectors.collective import Collective, Output
-from polars_outliers.errors import OptionError, suggest
+from polars_outliers.errors import OptionError
 from polars_outliers.models.model import Model, load
 from polars_outliers.surfaces.frames import Frame, on_frame, require_frame
 
@@ -21,13 +21,11 @@ def fit(
     frame: pl.DataFrame | pl.LazyFrame, method: str, features: Columns | None = None, **options: Any
 ) -> Model:
     """Fit any method, with its options, for later rows. `features` is collective's `value`."""
-    methods = {detector.name: detector for detector in DETECTORS}
-    if not isinstance(method, str) or method not in methods:
-        raise OptionError(
-            f"There is no method {method!r}. {suggest(str(method), methods, 'methods')}"
-        )
     require_frame(frame, "fit")
-    detector = methods[method].from_options(*([] if features is None else [features]), **options)
+    return fit_detector(frame, make_detector(method, features, **options))
+
+
+def fit_detector(frame: pl.DataFrame | pl.LazyFrame, detector: Detector) -> Model:
     if isinstance(detector, Collective):
         from polars_outliers.windows.fitted import fit_windows
         from polars_outliers.windows.plan import make_plan

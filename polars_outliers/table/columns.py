@@ -170,10 +170,10 @@ def _default_features(schema: Schema, keys: list[str]) -> list[str]:
         if dtype.is_numeric()
         and name not in keys
         and not name.startswith((*VERDICT, *_CLUSTER, "outlier_angle"))
-        and not _is_identifier(name)
+        and not is_identifier(name)
     ]
 
 
-def _is_identifier(name: str) -> bool:
+def is_identifier(name: str) -> bool:
     words = [word.lower() for word in _WORD_BREAK.split(name) if word]
     return "id" in words[:1] + words[-1:] or bool(_ROW_NUMBER.fullmatch(name.lower()))

@@ -16,6 +16,7 @@ class Results:
         self.scores: Floats = np.full(height, np.nan)
         self.extras = [np.full(height, np.nan) for _ in detector.extra_columns]
         self.clusters: Ints = np.full(height, -1)
+        self.cuts: Floats = np.empty(0)  # of the groups that were judged
         self._texts: list[str | None] = [None]
         self._text_of_row = np.zeros(height, np.uint32)
 

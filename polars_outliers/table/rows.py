@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_outliers.detectors.base import RowDetector, StreamingDetector
 from polars_outliers.detectors.points import Points, Scores
-from polars_outliers.errors import ColumnError
+from polars_outliers.errors import TooLittleDataError
 from polars_outliers.runtime.arrays import Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges
@@ -45,18 +45,17 @@ def read(frame: pl.DataFrame | pl.LazyFrame, selection: Selection) -> pl.DataFra
     return frame.lazy().select(map(by_name, selection.measured + selection.keys)).collect()
 
 
-def judge(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> pl.DataFrame:
-    """The result columns, row for row."""
+def judge(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> Results:
     table = _Table(frame, detector, selection)
     if len(table.rows):
         table.report(*verdicts.learn(detector, table.cases, for_model=False))
-    return table.results.to_frame(detector.suffix)
+    return table.results
 
 
 def fit(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> Fitted:
     table = _Table(frame, detector, selection)
     if not len(table.rows):
-        raise ColumnError(
+        raise TooLittleDataError(
             f"There is nothing to fit: of {frame.height:,} rows, no group has "
             f"{detector.fewest_rows} with a finite feature."
         )
@@ -75,11 +74,11 @@ def fit(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> Fit
     )
 
 
-def score(frame: pl.DataFrame, fitted: Fitted, suffix: str) -> pl.DataFrame:
+def score(frame: pl.DataFrame, fitted: Fitted) -> Results:
     table = _Table(frame, fitted.detector, fitted.selection, fitted)
     if len(table.rows):
         table.report(fitted.baseline, verdicts.apply(fitted.detector, fitted.baseline, table.cases))
-    return table.results.to_frame(suffix)
+    return table.results
 
 
 def advance(frame: pl.DataFrame, fitted: Fitted) -> Fitted:
@@ -175,6 +174,7 @@ class _Table:
 
     def report(self, baseline: verdicts.Baseline, result: Scores) -> None:
         results, case_of_row = self.results, self._case_of_row
+        results.cuts = baseline.cuts[self.cases.groups.sizes > 0]
         for column, values in zip(
             (results.scores, *results.extras), (result.values, *result.extras), strict=True
         ):

@@ -16,6 +16,7 @@ _CAP_QUANTILE, _CAP_FACTOR = 0.75, 3.0
 _MODE_STEPS, _GAP_FACTOR, _MOST_SHRINKAGE = 32, 4.0, 50.0
 _BLOCK_ROWS = 128
 _LARGE_OFFSET = 100.0
+_SAME_VALUE = 2e-7  # a float32 copy of a value is this near to it
 _VALUES_PER_TASK = 100_000
 
 
@@ -23,12 +24,13 @@ class Scales(NamedTuple):
     centre: Floats  # (feature, group)
     spread: Floats  # infinite where a group has no value, which silences the feature
     quantum: Floats  # the decimal place to which offsets from the centre are exact, or 0
+    jump: Floats  # added to a new value that differs from a column which was constant
 
 
 def measure_scales(columns: Floats, groups: Groups, method: str, coded: int = 0) -> Scales:
     """`columns` is (feature, row), finite or NaN. The last `coded` ones are left as they are."""
     shape = (len(columns), len(groups))
-    scales = Scales(np.zeros(shape), np.ones(shape), np.zeros(shape))
+    scales = Scales(np.zeros(shape), np.ones(shape), np.zeros(shape), np.zeros(shape))
 
     def measure(start: int, stop: int) -> None:
         for feature in range(start, stop):
@@ -60,6 +62,8 @@ def _apply(
                 centre, spread = scales.centre[feature, group], scales.spread[feature, group]
                 offset = _tidy(columns[feature, row] - centre, scales.quantum[feature, group])
                 value = offset / spread if spread < np.inf else 0.0
+                if scales.jump[feature, group] and abs(offset) > _SAME_VALUE * abs(centre):
+                    value += np.copysign(scales.jump[feature, group], value)
                 if abs(value) > LARGEST_VALUE:
                     value = LARGEST_VALUE if value > 0 else -LARGEST_VALUE
                 elif snap:
@@ -70,7 +74,7 @@ def _apply(
 
 @kernel
 def _measure_groups(
-    ascending: Floats, offsets: Ints, robust: bool, centres: Floats, spreads: Floats, quanta: Floats
+    ascending: Floats, offsets: Ints, robust: bool, centres: Floats, spreads: Floats, quanta: Floats, jumps: Floats
 ) -> None:
     steps = np.empty(_MODE_STEPS)
     for group in range(len(centres)):
@@ -108,6 +112,8 @@ def _measure_groups(
             spread = _capped_deviation(values, centres[group], values[-1] - values[0])
         if 0 < spread < np.inf:
             spreads[group] = spread
+        else:  # a lone exception among these rows would lie this far out, in any unit
+            jumps[group] = np.sqrt(len(values))
 
 
 @step

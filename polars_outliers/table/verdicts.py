@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_outliers.detectors.base import NeighbourDetector, RowDetector, StreamingDetector
 from polars_outliers.detectors.knmod.spanning_tree import components
-from polars_outliers.detectors.points import Points, Scores, State
+from polars_outliers.detectors.points import Points, Scores, State, lift_exceptions
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.search.index import Index
 from polars_outliers.table import flags, missing
@@ -40,6 +40,8 @@ def learn(detector: RowDetector, cases: Points, for_model: bool) -> tuple[Baseli
     result = detector.score(points)
     if for_model and isinstance(detector, StreamingDetector):
         result = detector.score_new(result.state, points)  # the cut must suit new rows' scores
+    elif isinstance(detector, StreamingDetector):
+        lift_exceptions(result.values, points)
     baseline = Baseline(result.state, _cuts(detector, result.values, points))
     scores, extras = (
         result.values[point_of_case],

@@ -48,8 +48,8 @@ class Clock:
                 f"every must be a positive duration{whole}, but it is {self.every!r}."
             )
         self.start, self.end = (
-            self._moment("start", options.start),
-            self._moment("end", options.end),
+            self.moment("start", options.start),
+            self.moment("end", options.end),
         )
         if self.start is not None and self.end is not None and self.start >= self.end:
             raise OptionError(f"start ({options.start}) must be before end ({options.end}).")
@@ -70,7 +70,7 @@ class Clock:
             return microseconds
         return self.to_times(microseconds).dt.replace_time_zone(None).to_physical().to_numpy()
 
-    def _moment(self, option: str, value: date | str | None) -> int | None:
+    def moment(self, option: str, value: date | str | None) -> int | None:
         if value is None:
             return None
         try:

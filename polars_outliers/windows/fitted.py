@@ -9,7 +9,7 @@ import polars as pl
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.detectors.collective.shape import Reference, judge_new_shapes
 from polars_outliers.detectors.collective.volume import Volume, deviations
-from polars_outliers.errors import ColumnError, OptionError
+from polars_outliers.errors import ColumnError, OptionError, TooLittleDataError
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
 from polars_outliers.table.grouping import key_table, portable
@@ -54,7 +54,7 @@ def fit_windows(source: pl.DataFrame | pl.LazyFrame, plan: Plan) -> FittedWindow
     verdicts = Verdicts(source, plan)
     grid, clock = verdicts.grid, plan.clock
     if not verdicts.evidence:
-        raise ColumnError(
+        raise TooLittleDataError(
             "There is nothing to fit: too few windows have enough rows to be compared."
         )
     # Without a time, tomorrow's groups are all new, and nothing is kept about today's.

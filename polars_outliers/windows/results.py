@@ -21,26 +21,25 @@ from polars_outliers.windows.verdicts import Verdicts
 Source = pl.DataFrame | pl.LazyFrame
 
 
-def _judge(source: Source, plan: Plan, fitted: FittedWindows | None) -> Verdicts:
+def judge(source: Source, plan: Plan, fitted: FittedWindows | None) -> Verdicts:
     return ModelVerdicts(source, plan, fitted) if fitted else Verdicts(source, plan)
 
 
 def for_windows(source: Source, plan: Plan, fitted: FittedWindows | None) -> pl.DataFrame:
-    return _window_table(_judge(source, plan, fitted))[1]
+    return window_table(judge(source, plan, fitted))[1]
 
 
 def for_rows(source: pl.DataFrame, plan: Plan, fitted: FittedWindows | None) -> pl.DataFrame:
     """The result columns of each input row's window."""
-    verdicts = _judge(source, plan, fitted)
+    verdicts = judge(source, plan, fitted)
     filled = verdicts.cell_rows > 0
     cells = np.concatenate([np.empty(0, int), *verdicts.grid.map_batches(lambda b: b.cells)])
     return _columns(verdicts, np.flatnonzero(filled))[(np.cumsum(filled) - 1)[cells]]
 
 
-def distributions(source: Source, plan: Plan, window: Mapping[str, Any]) -> pl.DataFrame:
-    """One window's share of each bin beside the usual share."""
+def named_distributions(source: Source, plan: Plan, window: Mapping[str, Any]) -> pl.DataFrame:
     verdicts = Verdicts(source, plan)
-    cells, table = _window_table(verdicts)
+    cells, table = window_table(verdicts)
     names = table.columns[: len(plan.keys) + bool(plan.clock)]
     if absent := [name for name in names if name not in window]:
         raise OptionError(f"window must give {absent[0]!r}. Pass a row of the collective result.")
@@ -49,19 +48,25 @@ def distributions(source: Source, plan: Plan, window: Mapping[str, Any]) -> pl.D
     if not found or verdicts.evidence_of[found[0]] < 0:
         wanted = {name: window[name] for name in names}
         raise OptionError(f"There is no window {wanted} with enough rows to have a distribution.")
-    evidence, place = verdicts.evidence[verdicts.evidence_of[found[0]]], verdicts.place_of[found[0]]
-    labels, rows = Labels(verdicts.grid, np.array(found)), []
+    return distributions(verdicts, found[0])
+
+
+def distributions(verdicts: Verdicts, cell: int) -> pl.DataFrame:
+    """A compared window's share of each bin beside the usual share."""
+    evidence, place = verdicts.evidence[verdicts.evidence_of[cell]], verdicts.place_of[cell]
+    labels, rows = Labels(verdicts.grid, np.array([cell])), []
     for histogram, by_quarters, counts, shape in evidence.views:
         if isinstance(histogram, Histogram) and not by_quarters:
             shares, usual = counts[place] / counts[place].sum(), shape.usual[place]
             for slot in np.flatnonzero(shares + usual).tolist():
-                label = labels.of_bins(histogram, found[0], evidence.scales[place], slot, slot)
+                label = labels.of_bins(histogram, cell, evidence.scales[place], slot, slot)
                 label = re.sub(r"^(in|is|at(?! or)) ", "", label)
                 rows.append((histogram.variable.title, label, shares[slot], float(usual[slot])))
     return pl.DataFrame(rows, ["column", "bin", "this window", "usual"], orient="row")
 
 
-def _window_table(verdicts: Verdicts) -> tuple[Ints, pl.DataFrame]:
+def window_table(verdicts: Verdicts) -> tuple[Ints, pl.DataFrame]:
+    """The result, and the cell of each of its rows."""
     grid = verdicts.grid
     owners = np.append(grid.groups.ids, np.arange(len(grid.groups)))
     shown = verdicts.cell_rows > 0

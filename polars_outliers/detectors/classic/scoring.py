@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.detectors.points import Points, Scores, State, voted_median
+from polars_outliers.detectors.points import Points, Scores, State, lift_exceptions, voted_median
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges
@@ -43,7 +43,7 @@ def own_scores(method: str, points: Points, k: int) -> Scores:
         scores = np.where(common, np.minimum(scores, typical), scores)
     state = {"reach": reach, "spread": spread, "score": scores}
     state = {name: index.in_input_order(values) for name, values in state.items()}
-    return Scores(state["score"], state)
+    return Scores(lift_exceptions(state["score"], points), state)
 
 
 def new_scores(method: str, state: State, kept: Points, new: Points, k: int) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 
 from polars_outliers.detectors.knmod.cutting import cut_tree
 from polars_outliers.detectors.knmod.spanning_tree import components, spanning_tree
-from polars_outliers.detectors.points import Points, Scores, State, voted_median, votes
+from polars_outliers.detectors.points import Points, Scores, State, rarity, voted_median, votes
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges, run_tasks
@@ -83,8 +83,7 @@ def neighbourhood_radius(
     # A value that nearly every row holds is tight, however far away its few exceptions are.
     few = np.flatnonzero((other_rows < cluster_rows) & (other_rows > 0))
     furthest = np.max(near.distances[few], axis=1, where=near.points[few] >= 0, initial=0)
-    shrinkage = (other_rows[few] / cluster_rows[few]) ** (1 + 2 / other_rows[few])
-    radius[few] = np.minimum(radius[few], furthest * shrinkage)
+    radius[few] = np.minimum(radius[few], furthest * rarity(other_rows[few], cluster_rows[few]))
     return np.maximum(radius, _SMALLEST_RADIUS)
 
 

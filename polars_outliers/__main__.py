@@ -1,0 +1,3 @@
+from polars_outliers.command.app import start
+
+start()

@@ -1,0 +1,142 @@
+"""Judge a table by a rule: all of it, or one period of its time."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from polars_outliers.checks.outcome import Outcome, Status, conclude
+from polars_outliers.checks.rule import Rule
+from polars_outliers.checks.schedule import Period, Schedule, Timeline
+from polars_outliers.checks.scored import Scored, missing_values, score
+from polars_outliers.checks.silence import add_silence, find_silence
+from polars_outliers.detectors.collective import Collective
+from polars_outliers.errors import TooLittleDataError
+from polars_outliers.surfaces.models import fit_detector
+from polars_outliers.table.columns import VERDICT, by_name, expand
+
+
+def judge(rule: Rule, rows: pl.LazyFrame) -> Outcome:
+    """All the rows, as the method itself would see them."""
+    scored, detector = score(rule, rows), rule.detector
+    if not isinstance(detector, Collective):
+        return conclude(rule, scored)
+    scored.shortfall = _missing_values(rule, rows)
+    if detector.time is None:
+        return _with_rows(conclude(rule, scored), rows, None)
+    schedule = Schedule(
+        detector.time, detector.every or "", detector.time_zone, detector.start, detector.end
+    )
+    timeline = Timeline(schedule, rows.collect_schema())
+    scored.shortfall = scored.shortfall or missing_values(rule, rows, [detector.time])
+    # Rows outside the stated period were not asked about.
+    scored.units = scored.units.drop_nulls("window_start")
+    if detector.volume:
+        end = None if detector.end is None else timeline.floor(timeline.moment(detector.end))
+        counts = scored.units.select(*map(by_name, scored.keys), "window_start", "n_rows")
+        add_silence(scored, find_silence(timeline, counts, Period(None, end)))
+    return _with_rows(conclude(rule, scored), rows, timeline)
+
+
+def judge_period(rule: Rule, rows: pl.LazyFrame, timeline: Timeline, period: Period) -> Outcome:
+    """The rows of `period`, against a trailing baseline, a model or the other closed windows."""
+    schedule, before = timeline.schedule, timeline.before(period)
+    known = rows.filter(timeline.outside_incidents) if timeline.incidents else rows
+    among_themselves = not (schedule.baseline or rule.model)
+    seen = Period(before.start, period.end)
+    scored_period = seen if among_themselves else period
+    current = (known if among_themselves else rows).filter(timeline.within(scored_period))
+    keys = expand(rows.collect_schema(), rule.detector.group_by, "group_by") * rule.counts_windows
+
+    try:
+        if schedule.baseline:
+            past = known.filter(timeline.within(before))
+            model = fit_detector(past, _during(rule, timeline, Period(None, before.end)).detector)
+            rule = replace(rule, detector=model.fitted.detector, model=model)
+        scored = score(_during(rule, timeline, scored_period), current)
+    except TooLittleDataError as error:
+        scored = _unscored(rule, current, timeline, keys)
+        scored.shortfall = f"the baseline is too short. {error}"
+
+    if rule.counts_windows and among_themselves:
+        counts = scored.units.select(*map(by_name, keys), "window_start", "n_rows")
+    else:
+        windows = rows.filter(timeline.within(seen)).group_by(
+            *map(by_name, keys), window_start=timeline.window_start
+        )
+        counts = windows.len("n_rows").collect()
+    silent = find_silence(timeline, counts, seen) if schedule.volume else None
+    # Judged against the past, a period counts even if it is listed as an incident.
+    wanted = _windows_within(timeline, period, among_themselves)
+    silent = None if silent is None else silent.filter(wanted)
+    dead = [] if silent is None else silent.filter("whole_table")["window_start"].to_list()
+
+    scored.shortfall = scored.shortfall or missing_values(rule, rows, [schedule.time])
+    if rule.counts_windows:
+        judged_rows = current.filter(timeline.within(period))
+        scored.shortfall = scored.shortfall or _missing_values(rule, judged_rows)
+        scored.units = scored.units.filter(wanted)
+        add_silence(scored, silent)
+        outcome = _with_rows(conclude(rule, scored), judged_rows, timeline)
+    else:
+        outcome = _with_silent_rows(conclude(rule, scored), silent, schedule.time)
+    if dead:
+        first = f"{min(dead):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+        more = f" and {len(dead) - 1:,} more windows" * (len(dead) > 1)
+        message = f"no rows for {first}{more}, where rows are usual; {outcome.message}"
+        outcome = replace(outcome, status=Status.FAILED, message=message)
+    start = "" if period.start is None else f"{timeline.show(period.start)} "
+    return replace(
+        outcome,
+        message=f"{start}until {timeline.show(period.end or 0)}: {outcome.message}",
+        columns=list(dict.fromkeys([schedule.time, *outcome.columns])),
+    )
+
+
+def _during(rule: Rule, timeline: Timeline, period: Period) -> Rule:
+    if isinstance(rule.detector, Collective) and rule.detector.time:
+        return replace(rule, detector=timeline.for_period(rule.detector, period))
+    return rule
+
+
+def _unscored(rule: Rule, rows: pl.LazyFrame, timeline: Timeline, keys: list[str]) -> Scored:
+    """No units, but their columns, so that silent windows can still be added."""
+    if rule.counts_windows:
+        rows = rows.group_by(*map(by_name, keys), window_start=timeline.window_start).len("n_rows")
+    blank = (pl.lit(None, dtype).alias(name) for name, dtype in VERDICT.items())
+    units = rows.with_columns(blank).with_columns(is_outlier=False).collect()
+    return Scored(units, [], keys=keys)
+
+
+def _missing_values(rule: Rule, rows: pl.LazyFrame) -> str | None:
+    names = expand(rows.collect_schema(), rule.features, "value")
+    time = getattr(rule.detector, "time", None)
+    return missing_values(rule, rows, [name for name in names if name != time])
+
+
+def _windows_within(timeline: Timeline, period: Period, without_incidents: bool) -> pl.Expr:
+    start = pl.col("window_start").dt.epoch("us")
+    wanted = start.is_between(-(2**63) if period.start is None else period.start, period.end, "left")
+    for span in timeline.incidents * without_incidents:
+        wanted &= ~start.is_between(*span, "left")
+    return wanted
+
+
+def _with_silent_rows(outcome: Outcome, silent: pl.DataFrame | None, time: str) -> Outcome:
+    """Among rows, an empty window is a finding that has only its time."""
+    if silent is None or silent.is_empty():
+        return outcome
+    start = pl.col("window_start").cast(outcome.findings.schema[time]).alias(time)
+    added = silent.select(start, "outlier_reason", is_outlier=True)
+    findings = pl.concat([outcome.findings.clear(), added, outcome.findings], how="diagonal")
+    return replace(outcome, findings=findings, offending=findings.lazy())
+
+
+def _with_rows(outcome: Outcome, rows: pl.LazyFrame, timeline: Timeline | None) -> Outcome:
+    """Give an outcome about windows the rows in them."""
+    windows, names = outcome.findings, outcome.findings.columns
+    if timeline:
+        rows = rows.with_columns(window_start=timeline.window_start)
+    rows = rows.drop(names[len(outcome.identity) :], strict=False)
+    on = list(map(by_name, outcome.identity))
+    joined = rows.join(windows.lazy(), on, nulls_equal=True, maintain_order="left", coalesce=True)
+    return replace(outcome, offending=joined if len(windows) else joined.clear())

@@ -1,0 +1,96 @@
+"""What a check asks: a detector or a model, and how much it may flag."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from polars_outliers.detectors import METHODS, make_detector
+from polars_outliers.detectors.base import Columns, Detector, is_number, require, require_count
+from polars_outliers.detectors.collective import Collective
+from polars_outliers.errors import OptionError
+from polars_outliers.models.model import Model
+from polars_outliers.surfaces.models import ModelSource, scoring_call
+from polars_outliers.table.columns import as_list
+
+TOLERANCES = ("max_share", "max_count", "max_unjudged_share")
+
+
+@dataclass(frozen=True)
+class Rule:
+    detector: Detector
+    model: Model | None = None
+    max_share: float | None = None
+    max_count: int | None = None
+    max_unjudged_share: float = 0.1
+
+    def __post_init__(self) -> None:
+        require_tolerances(self.max_share, self.max_count, self.max_unjudged_share)
+        if self.detector.contamination is not None:
+            raise OptionError(
+                "contamination flags a fixed share of any data, so a check with it says nothing. "
+                "Leave it out (of the model too), and set max_share."
+            )
+        if not self.features:
+            raise OptionError(
+                "A check must name its features, so that a column which is added or lost cannot "
+                "change what it means."
+            )
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # pandera copies its schemas, and a model can be large
+
+    @property
+    def features(self) -> list[Any]:
+        return as_list(getattr(self.detector, self.detector.subject))
+
+    @property
+    def counts_windows(self) -> bool:
+        return isinstance(self.detector, Collective)
+
+    @property
+    def tolerance(self) -> str:
+        return f"{self.max_count:,}" if self.max_share is None else percent(self.max_share)
+
+    def tolerates(self, flagged: int, among: int) -> bool:
+        if self.max_share is None:
+            return flagged <= (self.max_count or 0)
+        return flagged / max(among, 1) <= self.max_share
+
+    def __str__(self) -> str:
+        subject = f"{self.detector.name}{' model' * bool(self.model)}"
+        return f"{subject} on {', '.join(map(str, self.features))}"
+
+
+def require_tolerances(
+    max_share: float | None = None, max_count: int | None = None, max_unjudged_share: float = 0.0
+) -> None:
+    if (max_share is None) == (max_count is None):
+        raise OptionError(
+            "A check needs one tolerance, since clean data has a few flags: max_share (such as "
+            "0.001) or max_count (such as 0), and not both."
+        )
+    if max_count is not None:
+        require_count("max_count", max_count, least=0)
+    shares = {"max_share": 0 if max_share is None else max_share}
+    for option, share in (shares | {"max_unjudged_share": max_unjudged_share}).items():
+        require(option, share, is_number(share) and 0 <= share <= 1, "a share from 0 to 1")
+
+
+def make_rule(method: ModelSource, features: Columns | None, **options: Any) -> Rule:
+    tolerances = {name: options.pop(name) for name in TOLERANCES if name in options}
+    if isinstance(method, str) and (method in METHODS or not _is_path(method)):
+        detector, model = make_detector(method, features, **options), None
+    else:
+        detector, model = scoring_call(method, **options)
+        if features is not None and set(as_list(features)) != set(model.features):
+            raise OptionError(f"The model judges {model.features}. Leave features out.")
+    plain: dict[str, Any] = {"output": "windows"} if isinstance(detector, Collective) else {}
+    return Rule(replace(detector, suffix="", **plain), model, **tolerances)
+
+
+def _is_path(text: str) -> bool:
+    return not text.isidentifier() or Path(text).exists()
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

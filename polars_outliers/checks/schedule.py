@@ -1,0 +1,177 @@
+"""Which time a check judges, and which time it compares that with."""
+
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import polars as pl
+
+from polars_outliers.detectors.base import require
+from polars_outliers.detectors.collective import Collective
+from polars_outliers.errors import OptionError
+from polars_outliers.table.columns import Schema, by_name, expand
+from polars_outliers.table.schema import check_time_type
+from polars_outliers.windows.calendar import Clock
+
+Moment = date | str
+ALL_EARLIER = "all"
+
+
+class Period(NamedTuple):
+    """In microseconds. `start` is inside it and `end` is not; None leaves that side open."""
+
+    start: int | None
+    end: int | None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    time: str
+    every: str = "1d"
+    time_zone: str | None = None
+    start: Moment | None = None
+    end: Moment | None = None
+    volume: bool = True
+    delay: str | None = None
+    recent: str | None = None
+    baseline: str | None = None
+    exclude: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        require("time", self.time, isinstance(self.time, str), "a column's name")
+        require("volume", self.volume, isinstance(self.volume, bool), "true or false")
+        for option in ("every", "delay", "recent", "baseline"):
+            span = getattr(self, option)
+            if span is not None and (option, span) != ("baseline", ALL_EARLIER):
+                fits = _is_duration(span, may_be_zero=option == "delay")
+                require(option, span, fits, "a duration such as '2h', '1d' or '8w'")
+        try:
+            ZoneInfo(self.time_zone or "UTC")
+        except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+            require("time_zone", self.time_zone, False, "a zone such as 'Europe/Paris'")
+        for moment in filter(None, (self.start, self.end)):
+            parse_moment("start and end", moment)
+        for incident in self.exclude:
+            _incident_span(incident)
+
+
+def _is_duration(span: object, may_be_zero: bool) -> bool:
+    origin = pl.Series([datetime(2000, 1, 1)])
+    try:
+        later = origin.dt.offset_by(span) if isinstance(span, str) else None
+    except pl.exceptions.PolarsError:
+        return False
+    return later is not None and (later >= origin if may_be_zero else later > origin).item()
+
+
+def parse_moment(option: str, moment: Any) -> datetime:
+    try:
+        return datetime.fromisoformat(moment if isinstance(moment, str) else moment.isoformat())
+    except (ValueError, AttributeError):
+        raise OptionError(
+            f"{option} takes a date or time such as 2026-03-01 or 2026-03-01T08:00, "
+            f"but it has {moment!r}."
+        ) from None
+
+
+def _incident_span(incident: Any) -> tuple[datetime, datetime]:
+    """A date covers its whole day, and a pair everything from the first to the last."""
+    pair = incident if isinstance(incident, list) else [incident] * 2
+    require("exclude", incident, len(pair) == 2, "a list of dates and [first, last] pairs")
+    first, last = (parse_moment("exclude", moment) for moment in pair)
+    is_day = len(str(pair[1])) <= len("2026-03-01")
+    stop = last + (timedelta(days=1) if is_day else timedelta(microseconds=1))
+    in_order = first.replace(tzinfo=None) < stop.replace(tzinfo=None)
+    require("exclude", incident, in_order, "in order, from first to last")
+    return first, stop
+
+
+class Timeline:
+    """A schedule, applied to the time column that a table really has."""
+
+    def __init__(self, schedule: Schedule, schema: Schema) -> None:
+        expand(schema, schedule.time, "time")
+        self.schedule, self._dtype = schedule, schema[schedule.time]
+        check_time_type(schedule.time, self._dtype)
+        zone = schedule.time_zone if getattr(self._dtype, "time_zone", None) else None
+        self.clock = Clock(
+            self._dtype, Collective(time=schedule.time, every=schedule.every, time_zone=zone)
+        )
+        self.first = None if schedule.start is None else self.moment(schedule.start)
+        self.incidents = [
+            (self.floor(self.moment(first)), self.ceiling(self.moment(stop)))
+            for first, stop in map(_incident_span, schedule.exclude)
+        ]
+
+    def moment(self, value: Moment) -> int:
+        """A column with no zone holds the times of `time_zone`, or else of this machine."""
+        moment, zone = parse_moment("a time", value), self.schedule.time_zone
+        if moment.tzinfo and not self.clock.zone:
+            moment = moment.astimezone(ZoneInfo(zone) if zone else None).replace(tzinfo=None)
+        return self.clock.moment("a time", moment) or 0
+
+    def floor(self, moment: int) -> int:
+        return self._number(self._time(moment).dt.truncate(self.clock.every))
+
+    def ceiling(self, moment: int) -> int:
+        return self.floor(self.shift(self.floor(moment - 1), self.clock.every))
+
+    def shift(self, moment: int, span: str) -> int:
+        return self._number(self._time(moment).dt.offset_by(span))
+
+    def as_datetime(self, moment: int) -> datetime:
+        return self._time(moment)[0]
+
+    def show(self, moment: int) -> str:
+        return f"{self.as_datetime(moment):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+    def closed_by(self, as_of: datetime) -> int:
+        """The end of the last window that has closed."""
+        now = self.shift(self.moment(as_of), "-" + (self.schedule.delay or "0s"))
+        end = self.schedule.end
+        return self.floor(now if end is None else min(now, self.moment(end)))
+
+    def period_ending(self, end: int) -> Period:
+        recent = self.schedule.recent
+        return Period(self.floor(self.shift(end, "-" + recent)) if recent else None, end)
+
+    def before(self, period: Period) -> Period:
+        """The time that a period is compared with."""
+        span = self.schedule.baseline
+        if span in (None, ALL_EARLIER) or period.start is None:
+            return Period(None, period.start)
+        return Period(self.floor(self.shift(period.start, f"-{span}")), period.start)
+
+    def within(self, period: Period) -> pl.Expr:
+        """Plain comparisons, so that Parquet's statistics can skip files."""
+        time, inside = by_name(self.schedule.time), by_name(self.schedule.time).is_not_null()
+        for start in (period.start, self.first):
+            inside &= True if start is None else time >= self._literal(start)
+        return inside if period.end is None else inside & (time < self._literal(period.end))
+
+    @property
+    def outside_incidents(self) -> pl.Expr:
+        return pl.all_horizontal(True, *(~self.within(Period(*span)) for span in self.incidents))
+
+    @property
+    def window_start(self) -> pl.Expr:
+        return by_name(self.schedule.time).cast(self.clock.dtype).dt.truncate(self.clock.every)
+
+    def for_period(self, detector: Collective, period: Period) -> Collective:
+        start = max((edge for edge in (period.start, self.first) if edge is not None), default=None)
+        edges = [None if edge is None else self.as_datetime(edge) for edge in (start, period.end)]
+        if start is not None and period.end is not None and start >= period.end:
+            edges[0] = None  # nothing has closed yet, so there are no rows either
+        return replace(detector, start=edges[0], end=edges[1], time_zone=self.clock.zone)
+
+    def _literal(self, moment: int) -> pl.Expr:
+        return pl.lit(self.as_datetime(moment), pl.Datetime("us", self.clock.zone)).cast(self._dtype)
+
+    def _time(self, moment: int) -> pl.Series:
+        return self.clock.to_times(np.array([moment]))
+
+    @staticmethod
+    def _number(time: pl.Series) -> int:
+        return time.to_physical()[0]

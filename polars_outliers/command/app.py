@@ -1,0 +1,244 @@
+"""The command's options and help. Each subcommand imports its work when it runs."""
+
+import gc
+import io
+import sys
+import tomllib
+import traceback
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+import polars as pl
+
+from polars_outliers.command.evidence.cells import harmless
+from polars_outliers.detectors import METHODS, make_detector
+from polars_outliers.errors import OptionError, OutliersError
+from polars_outliers.sources.source import Source
+from polars_outliers.sources.spelling import Spelling
+from polars_outliers.surfaces.models import scoring_call
+
+_COULD_NOT_RUN, _INTERRUPTED = 2, 130
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # under cron, the locale may be ASCII
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except (OutliersError, OSError, UnicodeError, pl.exceptions.PolarsError) as error:
+            click.echo(f"Error: {harmless(str(error))}", err=True)
+        except (Exception, pl.exceptions.PanicException):
+            traceback.print_exc()  # our own fault, but Python's status 1 would read as a verdict
+        ctx.exit(_COULD_NOT_RUN)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="polars-outliers")
+def main() -> None:
+    """Find outliers in CSV, Parquet and JSON Lines files and in DuckDB databases."""
+
+
+def start() -> None:
+    """The entry point of a process that does nothing else."""
+    # Imports make many objects and no garbage: looking for some would take a tenth of a short run.
+    gc.set_threshold(1_000_000)
+    try:
+        main(prog_name="polars-outliers")
+    finally:
+        gc.freeze()
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _names(*flags: str, help: str) -> Decorator:
+    return click.option(*flags, metavar="NAMES", multiple=True, help=help)
+
+
+_spelling_options = _together(
+    click.option("--separator", metavar="CHAR", help="Between CSV cells. By default, detected."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="Where 1,234 is ambiguous."),
+    click.option("--date-format", help="Where dates are ambiguous, such as %d/%m/%Y."),
+    click.option("--encoding", help="Of text files that are not UTF-8, such as cp1252."),
+    click.option("--skip-rows", type=int, help="Lines above the header. By default, detected."),
+)
+_method_options = _together(
+    click.argument("source"),
+    click.option("-m", "--method", type=click.Choice(list(METHODS)), help="By default, knmod."),
+    _names("-f", "--features", "--value", help="Columns to judge. By default, the numeric ones."),
+    _names("-g", "--group-by", help="Judge each group on its own."),
+    _names("--given", help="The context, for conditional."),
+    click.option("--time", metavar="NAME", help="The time column, for collective."),
+    click.option("--every", metavar="DURATION", help="The window, such as 1d, for collective."),
+    click.option("-k", "--k", type=int, help="The size of a neighbourhood."),
+    click.option("--threshold", type=float, help="Flag scores above this."),
+    click.option("--contamination", type=float, help="Flag this share."),
+    click.option("--set", metavar="NAME=VALUE", multiple=True, help="Any option of the method."),
+    click.option("--table", help="The table to read, if SOURCE is a DuckDB database."),
+    click.option("--query", help="A SELECT to read, if SOURCE is a DuckDB database."),
+)
+
+
+def _spelling(options: dict[str, Any]) -> Spelling:
+    return Spelling(**{field.name: options.pop(field.name) for field in fields(Spelling)})
+
+
+def _source(options: dict[str, Any]) -> Source:
+    name, table, query = (options.pop(option) for option in ("source", "table", "query"))
+    if table or query:
+        return Source(Path(), None, name, query, table, _spelling(options))
+    if name.lower().endswith((".duckdb", ".ddb", ".db")):
+        raise OptionError(f"{name} is a database: give --table or --query.")
+    return Source(Path(), name, spelling=_spelling(options))
+
+
+def _given_options(options: dict[str, Any]) -> dict[str, Any]:
+    for setting in options.pop("set"):
+        name, _, text = setting.partition("=")
+        try:
+            options[name] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            options[name] = text
+    for option, value in options.items():
+        if isinstance(value, tuple):
+            options[option] = [name.strip() for names in value for name in names.split(",")] or None
+    return {option: value for option, value in options.items() if value is not None}
+
+
+def _detector(options: dict[str, Any]) -> Any:
+    given = _given_options(options)
+    return make_detector(given.pop("method", "knmod"), given.pop("features", None), **given)
+
+
+@main.command()
+@click.option("-o", "--output", type=_FILE, help="Save the payments, to try other commands on.")
+def demo(output: Path | None) -> None:
+    """Find the anomalies planted in generated payments."""
+    from polars_outliers.command import scan
+
+    scan.demo(output)
+
+
+@main.command("scan")
+@_method_options
+@click.option("--model", type=_FILE, help="Score with a model that `fit` saved.")
+@click.option("--top", type=click.IntRange(0), default=10, show_default=True, help="Rows to show.")
+@click.option("-o", "--output", type=_FILE, help="Write all results: .parquet, .csv or .jsonl.")
+@_spelling_options
+def scan_command(model: Path | None, top: int, output: Path | None, **options: Any) -> None:
+    """Show the top outliers in SOURCE, with their reasons.
+
+    SOURCE is a CSV, Parquet or JSON Lines file, a folder, a quoted glob or a DuckDB database.
+    NAMES are separated by commas. Exits with 3 if nothing could be judged.
+
+    \b
+    polars-outliers scan payments.csv -f amount,items -g merchant
+    polars-outliers scan 'logs/*.parquet' -m collective -f amount --time ts --every 1d
+    """
+    from polars_outliers.command import scan
+
+    source = _source(options)
+    if model:
+        detector, loaded = scoring_call(model, **_given_options(options))
+        sys.exit(scan.scan(source, detector, (loaded, model), top, output))
+    sys.exit(scan.scan(source, _detector(options), None, top, output))
+
+
+@main.command()
+@_method_options
+@click.option("-o", "--output", type=_FILE, required=True, help="The model file.")
+@_spelling_options
+def fit(output: Path, **options: Any) -> None:
+    """Learn what is normal from SOURCE, and save a model.
+
+    Neighbour models contain the training rows' features.
+
+    \b
+    polars-outliers fit history.parquet -f amount,items -g merchant -o payments.model
+    """
+    from polars_outliers.command import scan
+
+    scan.fit(_source(options), _detector(options), output)
+
+
+@main.command()
+@click.argument("query")
+@click.option("-d", "--database", type=_FILE, help="A DuckDB file, opened read-only.")
+@click.option("-t", "--table", metavar="NAME=FILE", multiple=True, help="Files to use as a table.")
+@click.option("--demo", is_flag=True, help="Use generated data as the table payments.")
+@click.option("--top", type=click.IntRange(0), default=40, show_default=True, help="Rows to show.")
+@click.option("-o", "--output", type=_FILE, help="Write all rows: .parquet, .csv or .jsonl.")
+@_spelling_options
+def sql(
+    query: str,
+    database: Path | None,
+    table: tuple[str, ...],
+    demo: bool,
+    top: int,
+    output: Path | None,
+    **options: Any,
+) -> None:
+    """Run QUERY, or a .sql file, with the outliers_ table functions.
+
+    \b
+    polars-outliers sql "FROM outliers_knmod('sales.parquet') WHERE is_outlier"
+    polars-outliers sql sql/payment_rings.sql -t payments=sales.csv
+    """
+    from polars_outliers.command.query import run
+
+    run(query, database, table, _spelling(options), demo, top, output)
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+@click.option("--as-of", metavar="TIME", help="Which windows have closed. By default, now.")
+@click.option("--only", metavar="NAME", multiple=True, help="Run just this check.")
+@click.option("-o", "--output", type=_FOLDER, help="Write all four kinds of evidence here.")
+@click.option("--json", type=_FILE, help="Write verdicts and findings; - is standard output.")
+@click.option("--junit", type=_FILE, help="Write JUnit XML.")
+@click.option("--html", type=_FILE, help="Write the report.")
+@click.option("--rows", type=_FOLDER, help="Write each check's offending rows here, as Parquet.")
+@click.option("--no-history", is_flag=True, help="Neither read nor record past runs.")
+def check(
+    file: Path,
+    as_of: str | None,
+    only: tuple[str, ...],
+    output: Path | None,
+    no_history: bool,
+    **paths: Path | None,
+) -> None:
+    """Run the checks in a TOML FILE.
+
+    \b
+    [[check]]
+    name = "payments"
+    source = "data/payments/*.parquet"
+    method = "knmod"
+    features = ["amount", "items"]
+    max_share = 0.001
+
+    Exit status: 0 passed, 1 a check failed, 2 could not run, 3 nothing failed but a check had too
+    little to judge.
+    """
+    from polars_outliers.command.check import Evidence, run
+
+    usual = {"json": "results.json", "junit": "junit.xml", "html": "report.html", "rows": ""}
+    evidence = {kind: paths[kind] or (output and output / name) for kind, name in usual.items()}
+    sys.exit(run(file, as_of, only, Evidence(**evidence), not no_history))

@@ -1,0 +1,146 @@
+"""The checks file. All of it is validated before any check runs."""
+
+import tomllib
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from polars_outliers.checks.rule import TOLERANCES, Rule, make_rule, require_tolerances
+from polars_outliers.checks.schedule import ALL_EARLIER, Schedule
+from polars_outliers.command.needs import needs_of
+from polars_outliers.detectors import find_method
+from polars_outliers.detectors.base import require, require_choice
+from polars_outliers.detectors.collective import Collective
+from polars_outliers.errors import OptionError, OutliersError, SourceError, suggest
+from polars_outliers.sources.source import Source
+from polars_outliers.sources.spelling import Spelling
+from polars_outliers.table.columns import as_list
+
+Severity = Literal["error", "warn"]
+_SOURCE = ("source", "database", "query", "table")
+_SPELLING = tuple(field.name for field in fields(Spelling))
+_SCHEDULE = tuple(field.name for field in fields(Schedule))
+_OWN = ("name", "method", "model", "features", "severity", "id")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    source: Source
+    severity: Severity
+    id: list[str]
+    method: str | None
+    model: Path | None
+    features: Any
+    options: dict[str, Any]  # the method's, and the tolerances
+    timing: dict[str, Any]
+
+    @cached_property
+    def rule(self) -> Rule:
+        """A model is loaded here, so that a missing one breaks its own check only."""
+        rule = make_rule(self.model or self.method or "", self.features, **self.options)
+        if self.model and self.method not in (None, rule.detector.name):
+            raise OptionError(f"method is {self.method!r}, but the model is a {rule}.")
+        return rule
+
+    @cached_property
+    def schedule(self) -> Schedule | None:
+        detector, timing = self.rule.detector, dict(self.timing)
+        if isinstance(detector, Collective):
+            if self.model and detector.time:
+                for key in ("time", "every"):
+                    fitted = getattr(detector, key)
+                    require(key, timing.get(key), timing.get(key) in (None, fitted), repr(fitted))
+                timing |= {"time": detector.time, "every": detector.every}
+                timing.setdefault("time_zone", detector.time_zone)
+            if not detector.time and set(timing) <= {"volume"}:
+                return None
+            timing.setdefault("volume", detector.volume)
+        elif timing and not self.model:
+            timing.setdefault("baseline", ALL_EARLIER)
+        if not timing:
+            return None
+        if "time" not in timing or (isinstance(detector, Collective) and not detector.time):
+            key = next(iter(self.timing))
+            raise OptionError(f"{key} needs a time column: give time and every.")
+        if "baseline" in timing:
+            if self.model:
+                raise OptionError("baseline and model both say what is normal. Give only one.")
+            timing.setdefault("recent", timing.get("every", Schedule.every))
+        incidents = timing.pop("exclude", [])
+        return Schedule(**timing, exclude=tuple(as_list(incidents)))
+
+
+class Config(NamedTuple):
+    checks: list[Check]
+    history: Path
+
+
+def read_config(path: Path) -> Config:
+    try:
+        content = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise SourceError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise OptionError(f"{path} is not valid TOML in UTF-8: {error}") from error
+    _refuse_unknown_keys(content, ["check", "history"], str(path))
+    tables, history = content.get("check"), content.get("history", f"{path.stem}.history.sqlite")
+    require("history", history, isinstance(history, str), "a file's path")
+    if not (tables and isinstance(tables, list) and all(isinstance(one, dict) for one in tables)):
+        raise OptionError(f"{path} has no checks. Start each with a line that reads [[check]].")
+    checks: list[Check] = []
+    problems = []
+    for number, table in enumerate(tables, 1):
+        try:
+            check = _read_check(table, path.parent)
+            if any(check.name.casefold() == other.name.casefold() for other in checks):
+                raise OptionError("Another check has this name.")
+            checks.append(check)
+        except OutliersError as error:
+            problems.append(f"{path}, check {table.get('name', number)!r}: {error}")
+    if problems:
+        raise OptionError("\n".join(problems))
+    return Config(checks, path.parent / Path(history).expanduser())
+
+
+def _read_check(table: dict[str, Any], folder: Path) -> Check:
+    method, model = table.get("method"), table.get("model")
+    own_options = [field.name for field in fields(find_method(method))] if method else []
+    own_options = [name for name in own_options if name not in ("features", "suffix", "output")]
+    own_options = [] if model else own_options
+    known = [*_OWN, *_SOURCE, *TOLERANCES, *own_options, *_SCHEDULE, *_SPELLING]
+    _refuse_unknown_keys(table, list(dict.fromkeys(known)), "It")
+    name, severity, identity = table.get("name"), table.get("severity", "error"), table.get("id")
+    require("name", name, isinstance(name, str) and bool(name.strip()), "text")
+    require("model", model, isinstance(model, str | None), "a file's path")
+    require("id", identity, all(isinstance(one, str) for one in as_list(identity)), "column names")
+    require_choice("severity", severity, Severity)
+    if not (method or model):
+        raise OptionError("Give a method, such as 'knmod', or the path of a model.")
+
+    def part(keys: Any) -> dict[str, Any]:
+        return {key: table[key] for key in keys if key in table}
+
+    require_tolerances(**part(TOLERANCES))
+    check = Check(
+        str(name),
+        Source(folder, **part(_SOURCE), spelling=Spelling(**part(_SPELLING))),
+        severity,
+        list(map(str, as_list(identity))),
+        method,
+        folder / Path(model).expanduser() if model else None,
+        table.get("features"),
+        part([*TOLERANCES, *own_options]),
+        part(_SCHEDULE),
+    )
+    if not model:
+        needs_of(check.rule.detector, None)
+        _ = check.schedule
+    return check
+
+
+def _refuse_unknown_keys(table: dict[str, Any], known: list[str], owner: str) -> None:
+    for key in table:
+        if key not in known:
+            raise OptionError(f"{owner} has an unknown key {key!r}. {suggest(key, known, 'keys')}")

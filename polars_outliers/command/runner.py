@@ -1,0 +1,107 @@
+"""Run the checks of a file, and tell new findings from known ones."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import polars as pl
+
+from polars_outliers.checks.judging import judge, judge_period
+from polars_outliers.checks.outcome import Outcome, Status, worst
+from polars_outliers.checks.schedule import Timeline
+from polars_outliers.command.config import Check
+from polars_outliers.command.history import History, Run, fingerprints, stamp
+from polars_outliers.command.needs import needs_of
+from polars_outliers.errors import OutliersError
+from polars_outliers.sources.retyping import Role
+
+_MOST_PERIODS = 62
+_EXIT_CODES = {Status.FAILED: 1, Status.ERROR: 2, Status.NOT_EVALUATED: 3}
+
+
+@dataclass
+class Result:
+    check: Check
+    outcome: Outcome = field(default_factory=lambda: Outcome(Status.ERROR, "did not run"))
+    subject: str = ""
+    notes: list[str] = field(default_factory=list)
+    period_end: int | None = None
+    seconds: float = 0.0
+    fingerprints: list[bytes] = field(default_factory=list)
+    is_new: list[bool] = field(default_factory=list)  # per finding
+    trend: list[Run] = field(default_factory=list)
+
+    def findings(self, limit: int) -> pl.DataFrame:
+        """The new ones first, then the strangest."""
+        findings = self.outcome.findings.with_columns(is_new=pl.Series(self.is_new, dtype=pl.Boolean))
+        return findings.sort("is_new", descending=True, maintain_order=True).head(limit)
+
+
+def exit_code(results: list[Result]) -> int:
+    return _EXIT_CODES.get(max((result.outcome.status for result in results), key=list(Status).index), 0)
+
+
+def run_check(check: Check, as_of: datetime, history: History) -> Result:
+    result, began = Result(check), time.perf_counter()
+    try:
+        outcome = _judge(result, as_of, history)
+        identity = outcome.identity if check.rule.counts_windows else check.id or outcome.identity
+        if check.id and check.schedule and not check.rule.counts_windows:
+            # An empty window has no id.
+            is_empty = pl.col("outlier_score").is_null()
+            silent = pl.when(is_empty).then(pl.col(check.schedule.time)).alias("window")
+            known_by = outcome.findings.select(outcome.findings[identity], silent)
+        else:
+            known_by = outcome.findings[identity]
+        result.fingerprints = fingerprints(known_by)
+        if outcome.status is Status.FAILED and check.severity == "warn":
+            outcome = replace(outcome, status=Status.WARNED)
+        result.outcome = outcome
+    except (Exception, pl.exceptions.PanicException) as error:  # the other checks must still run
+        cause = str(error) if isinstance(error, OutliersError) else f"{type(error).__name__}: {error}"
+        result.outcome, result.period_end = Outcome(Status.ERROR, cause), None
+    result.seconds = time.perf_counter() - began
+    return result
+
+
+def _judge(result: Result, as_of: datetime, history: History) -> Outcome:
+    check = result.check
+    rule, schedule = check.rule, check.schedule
+    result.subject = str(rule)
+    needs = needs_of(rule.detector, rule.model)
+    roles = dict.fromkeys(check.id, Role.KEY) | dict(needs.roles)
+    roles |= {schedule.time: Role.TIME} if schedule else {}
+    rows, result.notes = check.source.read(needs._replace(roles=roles))
+    if not schedule:
+        return judge(rule, rows)
+
+    timeline = Timeline(schedule, rows.collect_schema())
+    periods = [timeline.period_ending(end := timeline.closed_by(as_of))]
+    if (start := periods[0].start) is not None:
+        since = history.owe(check.name, start, end)
+        while start > since and len(periods) < _MOST_PERIODS:
+            periods.append(timeline.period_ending(start))
+            start = periods[-1].start or 0
+        if start > since:
+            result.notes.append(
+                f"No run judged {timeline.show(since)} until {timeline.show(start)}, which is too "
+                "far back to catch up on. Use --as-of for that time."
+            )
+    result.period_end = end
+    return worst([judge_period(rule, rows, timeline, period) for period in periods])
+
+
+def publish(
+    results: list[Result], as_of: datetime, history: History, report: Callable[[], None]
+) -> None:
+    """A finding becomes known only once `report` has shown it, so a killed run loses none."""
+    with history.turn():
+        for result in results:
+            name, outcome = result.check.name, result.outcome
+            result.is_new = history.are_new(name, result.fingerprints)
+            counts = (outcome.judged, len(result.is_new), sum(result.is_new))
+            run = Run(stamp(as_of), result.period_end, outcome.status.value, *counts)
+            history.record(name, run, result.fingerprints)
+            result.trend = history.trend(name)
+        report()

@@ -1,0 +1,141 @@
+"""`polars-outliers scan`, `fit` and `demo`."""
+
+import glob
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from polars_outliers.command import outputs
+from polars_outliers.command.evidence import terminal
+from polars_outliers.command.evidence.cells import telling_columns
+from polars_outliers.command.needs import needs_of
+from polars_outliers.datasets import make_transactions
+from polars_outliers.detectors import make_detector
+from polars_outliers.detectors.base import Detector, RowDetector
+from polars_outliers.models.model import Model
+from polars_outliers.sources.numbers import holds_numbers
+from polars_outliers.sources.source import Source
+from polars_outliers.surfaces.frames import on_frame
+from polars_outliers.surfaces.models import fit_detector
+from polars_outliers.table.columns import expand, is_identifier, select_columns
+
+_COLUMNS_SHOWN, _NAMES_LISTED = 5, 30
+TOO_LITTLE = 3
+
+
+def scan(
+    source: Source,
+    detector: Detector,
+    model: tuple[Model, Path] | None,
+    top: int,
+    output: Path | None,
+) -> int:
+    if output:
+        outputs.table_format(output)
+        inputs = source.patterns + ([glob.escape(str(model[1]))] if model else [])
+        outputs.refuse_overwrites([output], inputs)
+    rows = _read(source, detector, model and model[0])
+    with terminal.progress(f"Scoring with {detector.name}"):
+        results = on_frame(rows, detector, model and model[0]).collect()
+    judged = _show(rows, detector, results, top)
+    if output:
+        outputs.write_table(results.lazy(), output)
+        terminal.say(f"Wrote {len(results):,} rows to {output}.")
+    return 0 if judged else TOO_LITTLE
+
+
+def fit(source: Source, detector: Detector, output: Path) -> None:
+    outputs.refuse_overwrites([output], source.patterns)
+    rows = _read(source, detector, None)
+    with terminal.progress(f"Fitting {detector.name}"):
+        model = fit_detector(rows, detector)
+    _show_columns(rows, detector)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    model.save(output)
+    terminal.say(f"Saved the {detector.name} model to {output}.")
+
+
+def demo(output: Path | None) -> None:
+    payments = make_transactions()
+    stuck = (pl.col("merchant") == "corner cafe") & (pl.col("ts").dt.date() == date(2026, 2, 3))
+    stuck &= (pl.col("payment_id") % 2 == 0) & pl.col("planted").is_null()
+    payments = payments.with_columns(
+        amount=pl.when(stuck).then(9.99).otherwise("amount"),
+        planted=pl.when(stuck).then(pl.lit("stuck till")).otherwise("planted"),
+    )
+    if output:
+        outputs.write_table(payments.lazy(), output)
+    terminal.say(
+        f"{len(payments):,} generated payments, with price slips, bulk orders, a ring of "
+        "look-alike payments and a day on which a till stuck at 9.99."
+    )
+    daily = {"time": "ts", "every": "1d"}
+    for title, detector in [
+        ("Strange rows", make_detector("knmod", None, group_by="merchant")),
+        ("Strange days", make_detector("collective", "amount", group_by="merchant", **daily)),
+    ]:
+        terminal.say(f"\n{title}")
+        with terminal.progress("Scoring (the first use compiles for a few seconds)"):
+            results = on_frame(payments, detector)
+        _show(payments.lazy(), detector, results, top=10)
+    terminal.say("\nNext, a file of your own: polars-outliers scan FILE")
+
+
+def _read(source: Source, detector: Detector, model: Model | None) -> pl.LazyFrame:
+    with terminal.progress(f"Reading {source}"):
+        rows, notes = source.read(needs_of(detector, model))
+    for note in notes:
+        terminal.say(note, stderr=True)
+    return rows
+
+
+def _show(rows: pl.LazyFrame, detector: Detector, results: pl.DataFrame, top: int) -> int:
+    """Returns how many rows or windows were judged."""
+    used = _show_columns(rows, detector)
+    if detector.suffix:
+        added = [name for name in results.columns if name not in rows.collect_schema()]
+        results = results.with_columns(
+            results[name].alias(name.removesuffix(detector.suffix)) for name in added
+        ).drop(added)
+    noun = "windows" if getattr(detector, "output", None) == "windows" else "rows"
+    flagged = results.filter("is_outlier")
+    judged = len(results) - results["outlier_score"].null_count()
+    terminal.say(f"{len(flagged):,} of {judged:,} {noun} flagged.")
+    unjudged = results.filter(pl.col("outlier_score").is_null())["outlier_reason"].value_counts()
+    for reason, count in unjudged.sort(["count", "outlier_reason"], descending=True).head(3).rows():
+        terminal.say(f"{count:,} more {reason}.")
+    if len(flagged) and top:
+        strangest = flagged.sort("outlier_score", descending=True, maintain_order=True).head(top)
+        terminal.print_table(telling_columns(strangest, used, _COLUMNS_SHOWN))
+    return judged
+
+
+def _show_columns(rows: pl.LazyFrame, detector: Detector) -> list[str]:
+    schema = rows.collect_schema()
+    named = {option: expand(schema, getattr(detector, option), option) for option in detector.column_options}
+    uses_defaults = isinstance(detector, RowDetector) and detector.features is None
+    if isinstance(detector, RowDetector):
+        named["features"] = select_columns(schema, detector).features
+    parts = [f"{option.replace('_', ' ')}: {_listed(names)}" for option, names in named.items() if names]
+    terminal.say(f"{detector.name}, {'; '.join(parts)}")
+    used = named.pop("group_by") + [name for names in named.values() for name in names]
+    if uses_defaults and (unused := [name for name in schema if name not in used]):
+        head = rows.head(1000).collect()
+        terminal.say(f"Not used: {_listed([f'{name} ({_kind(head[name])})' for name in unused])}")
+    return used
+
+
+def _kind(column: pl.Series) -> str:
+    if is_identifier(column.name):
+        return "identifier"
+    if column.null_count() == len(column):
+        return "empty"
+    if column.dtype == pl.String:
+        return "numbers kept as text; name it to judge it" if holds_numbers(column) else "text"
+    return "earlier result" if column.dtype.is_numeric() else str(column.dtype.base_type()).lower()
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _NAMES_LISTED
+    return ", ".join(names[:_NAMES_LISTED]) + f" and {rest:,} more" * (rest > 0)

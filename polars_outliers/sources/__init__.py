@@ -1,0 +1,1 @@
+"""Read users' files and databases into typed tables."""
