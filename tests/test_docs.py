@@ -2,14 +2,19 @@
 
 import re
 import runpy
+import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 
 import polars_outliers as po
+from tests.command.running import invoke
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(python|sql)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.S | re.M)
+SESSION = re.compile(r"^```sh\n(polars-outliers.*?)^```\n(?:\n```text\n(.*?)^```)?", re.S | re.M)
 
 
 def files(pattern):
@@ -42,6 +47,24 @@ def test_examples_in_a_page_run_and_print_what_it_shows(page, shop, capsys):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["command.md", "checks.md"])
+def test_commands_in_a_page_run_and_print_what_it_shows(name, shop):
+    page = (ROOT / "docs" / name).read_text("utf-8")
+    shutil.copytree(ROOT / "sql", "sql")
+    Path("checks.toml").write_text("\n".join(re.findall(r"^```toml\n(.*?)^```", page, re.S | re.M)))
+    for lines, shown in SESSION.findall(page):
+        results = [invoke(*shlex.split(line)[1:]) for line in lines.splitlines()]
+        assert all(result.exit_code in (0, 1) for result in results), results[-1].output
+        assert results[-1].output == shown or not shown
+
+
+def test_the_example_checks_find_the_stuck_till(shop):
+    shutil.copy(ROOT / "examples" / "nightly" / "checks.toml", ".")
+    invoke("demo", "-o", "payments.parquet")
+    days = ("2026-02-03", "2026-02-04")
+    assert [invoke("check", "checks.toml", "--as-of", day).exit_code for day in days] == [0, 1]
 
 
 @files("sql/*.sql")

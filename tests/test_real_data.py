@@ -4,6 +4,7 @@ from polars.testing import assert_frame_equal
 
 import polars_outliers as po
 from benchmarks.accuracy import labelled_sets, mean_accuracy, ours
+from benchmarks.checks import INCIDENTS, replay
 from benchmarks.paper_tests import context_tables, pendigits_auc, swap_test
 from tests.surfaces import literal
 
@@ -61,3 +62,11 @@ def test_the_conditional_papers_test_on_bike_rentals(real_data):
     caught, spared = results.pop("`conditional`, full")
     assert caught >= max(0.8, *(peer[0] for peer in results.values()))
     assert spared >= max(0.75, *(peer[1] for peer in results.values()))
+
+
+def test_sixty_nightly_checks_report_each_incident_once(real_data, tmp_path, monkeypatch):
+    flights = pl.read_parquet(real_data / "nycflights13.parquet")
+    monkeypatch.chdir(tmp_path)
+    reports = replay(flights.filter(pl.col("ts").dt.month() > 8), value="distance", baseline="8w")
+    assert [reports.pop(day) for day in INCIDENTS] == [1, 1, 1]
+    assert len(reports) <= 5

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from polars_outliers.checks.far import extremes, far_windows
 from polars_outliers.checks.outcome import Outcome, Status, conclude
 from polars_outliers.checks.rule import Rule
 from polars_outliers.checks.schedule import Period, Schedule, Timeline
@@ -22,6 +23,7 @@ def judge(rule: Rule, rows: pl.LazyFrame) -> Outcome:
         return conclude(rule, scored)
     scored.shortfall = _missing_values(rule, rows)
     if detector.time is None:
+        scored.flag(far_windows(_census(rule, rows, None), _quantities(rule, rows), []))
         return _with_rows(conclude(rule, scored), rows, None)
     schedule = Schedule(
         detector.time, detector.every or "", detector.time_zone, detector.start, detector.end
@@ -30,10 +32,14 @@ def judge(rule: Rule, rows: pl.LazyFrame) -> Outcome:
     scored.shortfall = scored.shortfall or missing_values(rule, rows, [detector.time])
     # Rows outside the stated period were not asked about.
     scored.units = scored.units.drop_nulls("window_start")
+    end = None if detector.end is None else timeline.moment(detector.end)
+    stated = rows.filter(timeline.within(Period(None, end and end + 1)))
+    census = _census(rule, stated, timeline)
+    scored.flag(far_windows(census, _quantities(rule, rows), scored.keys))
     if detector.volume:
-        end = None if detector.end is None else timeline.floor(timeline.moment(detector.end))
-        counts = scored.units.select(*map(by_name, scored.keys), "window_start", "n_rows")
-        add_silence(scored, find_silence(timeline, counts, Period(None, end)))
+        add_silence(
+            scored, find_silence(timeline, census, Period(None, end and timeline.floor(end)))
+        )
     return _with_rows(conclude(rule, scored), rows, timeline)
 
 
@@ -45,7 +51,7 @@ def judge_period(rule: Rule, rows: pl.LazyFrame, timeline: Timeline, period: Per
     seen = Period(before.start, period.end)
     scored_period = seen if among_themselves else period
     current = (known if among_themselves else rows).filter(timeline.within(scored_period))
-    keys = expand(rows.collect_schema(), rule.detector.group_by, "group_by") * rule.counts_windows
+    keys = _window_keys(rule, rows)
 
     try:
         if schedule.baseline:
@@ -57,14 +63,8 @@ def judge_period(rule: Rule, rows: pl.LazyFrame, timeline: Timeline, period: Per
         scored = _unscored(rule, current, timeline, keys)
         scored.shortfall = f"the baseline is too short. {error}"
 
-    if rule.counts_windows and among_themselves:
-        counts = scored.units.select(*map(by_name, keys), "window_start", "n_rows")
-    else:
-        windows = rows.filter(timeline.within(seen)).group_by(
-            *map(by_name, keys), window_start=timeline.window_start
-        )
-        counts = windows.len("n_rows").collect()
-    silent = find_silence(timeline, counts, seen) if schedule.volume else None
+    census = _census(rule, rows.filter(timeline.within(seen)), timeline)
+    silent = find_silence(timeline, census, seen) if schedule.volume else None
     # Judged against the past, a period counts even if it is listed as an incident.
     wanted = _windows_within(timeline, period, among_themselves)
     silent = None if silent is None else silent.filter(wanted)
@@ -75,6 +75,8 @@ def judge_period(rule: Rule, rows: pl.LazyFrame, timeline: Timeline, period: Per
         judged_rows = current.filter(timeline.within(period))
         scored.shortfall = scored.shortfall or _missing_values(rule, judged_rows)
         scored.units = scored.units.filter(wanted)
+        compared = census.filter(wanted | _windows_within(timeline, seen, True))
+        scored.flag(far_windows(compared, _quantities(rule, rows), keys).filter(wanted))
         add_silence(scored, silent)
         outcome = _with_rows(conclude(rule, scored), judged_rows, timeline)
     else:
@@ -107,6 +109,24 @@ def _unscored(rule: Rule, rows: pl.LazyFrame, timeline: Timeline, keys: list[str
     return Scored(units, [], keys=keys)
 
 
+def _window_keys(rule: Rule, rows: pl.LazyFrame) -> list[str]:
+    return expand(rows.collect_schema(), rule.detector.group_by, "group_by") * rule.counts_windows
+
+
+def _quantities(rule: Rule, rows: pl.LazyFrame) -> list[str]:
+    schema = rows.collect_schema()
+    names = expand(schema, rule.features, "value") * rule.counts_windows
+    return [name for name in names if schema[name].is_numeric()]
+
+
+def _census(rule: Rule, rows: pl.LazyFrame, timeline: Timeline | None) -> pl.DataFrame:
+    """Each window that has rows: its keys, start, row count and extreme values."""
+    keys = list(map(by_name, _window_keys(rule, rows)))
+    keys += [timeline.window_start.alias("window_start")] if timeline else []
+    measures = [pl.len().alias("n_rows"), *extremes(_quantities(rule, rows))]
+    return rows.group_by(keys).agg(measures).sort(pl.nth(range(len(keys)))).collect()
+
+
 def _missing_values(rule: Rule, rows: pl.LazyFrame) -> str | None:
     names = expand(rows.collect_schema(), rule.features, "value")
     time = getattr(rule.detector, "time", None)
@@ -115,7 +135,9 @@ def _missing_values(rule: Rule, rows: pl.LazyFrame) -> str | None:
 
 def _windows_within(timeline: Timeline, period: Period, without_incidents: bool) -> pl.Expr:
     start = pl.col("window_start").dt.epoch("us")
-    wanted = start.is_between(-(2**63) if period.start is None else period.start, period.end, "left")
+    wanted = start.is_between(
+        -(2**63) if period.start is None else period.start, period.end, "left"
+    )
     for span in timeline.incidents * without_incidents:
         wanted &= ~start.is_between(*span, "left")
     return wanted

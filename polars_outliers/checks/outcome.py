@@ -42,7 +42,9 @@ class Outcome:
 
 def conclude(rule: Rule, scored: Scored) -> Outcome:
     units, noun = scored.units, "window" if rule.counts_windows else "row"
-    findings = units.filter("is_outlier").sort("outlier_score", descending=True, maintain_order=True)
+    findings = units.filter("is_outlier").sort(
+        "outlier_score", descending=True, maintain_order=True
+    )
     flagged = len(findings)
     unjudged = units["outlier_score"].null_count() - findings["outlier_score"].null_count()
     judged = len(units) - unjudged
@@ -64,7 +66,8 @@ def conclude(rule: Rule, scored: Scored) -> Outcome:
     shapes = []
     if rule.counts_windows:
         for window in findings.filter(pl.col("n_rows") > 0).head(_CHARTED_WINDOWS).iter_slices(1):
-            if (shares := scored.distributions(window[CELL].item())) is not None:
+            cell = window[CELL].item() if CELL in window else None
+            if cell is not None and (shares := scored.distributions(cell)) is not None:
                 shapes.append((window.drop(CELL), shares))
         findings = findings.drop(CELL, strict=False)
     own = [name for name in findings.columns if not name.startswith(("outlier_", "is_outlier"))]

@@ -93,7 +93,7 @@ class OutlierCheck(pa.Check):
 
         class Output(pl.DataFrame):
             def to_series(self, index: int = 0) -> NoReturn:
-                raise SchemaError(
+                raise SchemaError(  # type: ignore[no-untyped-call]
                     pa.DataFrameSchema(checks=check),
                     None,
                     message,

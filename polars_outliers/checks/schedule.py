@@ -167,7 +167,9 @@ class Timeline:
         return replace(detector, start=edges[0], end=edges[1], time_zone=self.clock.zone)
 
     def _literal(self, moment: int) -> pl.Expr:
-        return pl.lit(self.as_datetime(moment), pl.Datetime("us", self.clock.zone)).cast(self._dtype)
+        return pl.lit(self.as_datetime(moment), pl.Datetime("us", self.clock.zone)).cast(
+            self._dtype
+        )
 
     def _time(self, moment: int) -> pl.Series:
         return self.clock.to_times(np.array([moment]))

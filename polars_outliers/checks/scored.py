@@ -27,6 +27,27 @@ class Scored:
     keys: list[str] = field(default_factory=list)  # of the windows
     distributions: Callable[[int], pl.DataFrame | None] = lambda _: None  # by a window's CELL
 
+    @property
+    def window_keys(self) -> list[pl.Expr]:
+        return [by_name(name) for name in [*self.keys, "window_start"] if name in self.units]
+
+    def flag(self, windows: pl.DataFrame) -> None:
+        """Flag more windows. `windows` has their keys, `n_rows` and `outlier_reason`."""
+        if windows.is_empty():
+            return
+        on, units = self.window_keys, self.units
+        options: dict[str, Any] = {"nulls_equal": True, "maintain_order": "left"}
+        added = (
+            windows.select(*on, "n_rows", "outlier_reason", is_outlier=True)
+            .filter(pl.struct(on).is_first_distinct())
+            .join(units.filter("is_outlier"), on, "anti", **options)
+        )
+        known = units.drop("n_rows", "outlier_reason", "is_outlier")
+        added = added.join(known, on, "left", coalesce=True, **options)
+        self.units = pl.concat(
+            [units.join(added, on, "anti", **options), added], how="diagonal_relaxed"
+        )
+
 
 def score(rule: Rule, rows: pl.LazyFrame) -> Scored:
     return (_score_windows if rule.counts_windows else _score_rows)(rule, rows)

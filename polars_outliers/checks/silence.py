@@ -21,9 +21,10 @@ _OPEN_SHARE = 0.75
 
 
 def find_silence(timeline: Timeline, counts: pl.DataFrame, seen: Period) -> pl.DataFrame | None:
-    """`counts` has the keys, `window_start` and `n_rows`. So has the result, with its verdicts."""
-    counts = counts.filter(pl.col("n_rows") > 0).drop_nulls("window_start")
-    keys, starts = counts[:, :-2], counts["window_start"].dt.epoch("us")
+    """`counts` has the keys, then `window_start` and `n_rows`."""
+    counts = counts.drop_nulls("window_start")
+    keys = counts[:, : counts.get_column_index("window_start")]
+    starts = counts["window_start"].dt.epoch("us")
     check_calendar_range(timeline.schedule.time, starts)
     if counts.is_empty() or (seen.end is not None and starts.min() >= seen.end):  # type: ignore[operator]
         return None
@@ -31,7 +32,9 @@ def find_silence(timeline: Timeline, counts: pl.DataFrame, seen: Period) -> pl.D
     calendar = make_calendar(timeline.clock, starts.min(), last)  # type: ignore[arg-type]
     edges = calendar.edges[:-1]
     # A group is known by one of its rows in `counts`.
-    group = pl.col("__po_row").min().over(*map(by_name, keys.columns)) if keys.width else pl.lit(None)
+    group = (
+        pl.col("__po_row").min().over(*map(by_name, keys.columns)) if keys.width else pl.lit(None)
+    )
     numbered = counts.with_row_index("__po_row").select(
         group=group.cast(pl.Int64),
         slot=calendar.slots(starts.to_numpy()),
@@ -53,19 +56,13 @@ def find_silence(timeline: Timeline, counts: pl.DataFrame, seen: Period) -> pl.D
 
 
 def add_silence(scored: Scored, silent: pl.DataFrame | None) -> None:
-    if silent is None or silent.is_empty():
+    if silent is None:
         return
-    units, on = scored.units, [*map(by_name, scored.keys), "window_start"]
-    flagged = units.filter("is_outlier")
-    silent = silent.join(flagged, on, "anti", nulls_equal=True, maintain_order="left")
+    silent = silent.with_columns(n_rows=pl.lit(0, pl.UInt32))
+    scored.flag(silent.filter(~pl.col("whole_table")))
     # A window that is empty for the whole table is reported as such only if no group's is.
-    of_groups = pl.concat(
-        part["window_start"] for part in (flagged, silent.filter(~pl.col("whole_table")))
-    )
-    silent = silent.filter(~(pl.col("whole_table") & pl.col("window_start").is_in(of_groups.implode())))
-    added = silent.drop("whole_table").with_columns(n_rows=pl.lit(0, pl.UInt32), is_outlier=True)
-    others = units.join(added, on, "anti", nulls_equal=True, maintain_order="left")
-    scored.units = pl.concat([others, added], how="diagonal_relaxed")
+    reported = scored.units.filter("is_outlier")
+    scored.flag(silent.filter("whole_table").join(reported, "window_start", "anti"))
 
 
 def _silent_slots(counts: pl.DataFrame, calendar: Calendar, ignored: Bools) -> pl.DataFrame:

@@ -71,7 +71,11 @@ def _report(results: list[Result], as_of: datetime, evidence: Evidence) -> None:
     for result in results if evidence.rows else ():
         # Even with no rows, so that yesterday's file is not taken for today's.
         broken = result.outcome.status is Status.ERROR
-        rows = pl.LazyFrame(schema={"outlier_reason": pl.String}) if broken else result.outcome.offending
+        rows = (
+            pl.LazyFrame(schema={"outlier_reason": pl.String})
+            if broken
+            else result.outcome.offending
+        )
         outputs.write_table(rows, Path(evidence.rows or "", _file_name(result.check.name)))
     sys.stdout.flush()
 

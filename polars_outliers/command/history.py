@@ -70,7 +70,9 @@ class History:
                 {"name": name, "end": end},
             ).fetchone()
             since = min(start, found[0]) if found else start
-            self._db.execute("INSERT OR IGNORE INTO periods VALUES (?, ?, ?, 0)", (name, end, since))
+            self._db.execute(
+                "INSERT OR IGNORE INTO periods VALUES (?, ?, ?, 0)", (name, end, since)
+            )
         return since
 
     def are_new(self, name: str, fingerprints: list[bytes]) -> list[bool]:

@@ -1,5 +1,7 @@
 """What a detector needs of a source's columns."""
 
+from typing import Any
+
 import polars as pl
 
 from polars_outliers.detectors.base import Detector, require
@@ -18,14 +20,15 @@ _ROLES = {
 
 
 def needs_of(detector: Detector, model: Model | None) -> Needs:
-    roles = {}
+    roles: dict[str, Role] = {}
     for option in detector.column_options:
         named = getattr(detector, option)
         are_names = all(isinstance(name, str) for name in as_list(named))
         require(option, named, are_names, "a column's name or a list of names")
         roles |= dict.fromkeys(map(str, as_list(named)), _ROLES[option])
     if model:  # today's keys may all look like numbers, although the model's did not
-        keys = getattr(model.fitted, "known", model.fitted).keys
+        fitted: Any = model.fitted
+        keys = (fitted.known if model.method == "collective" else fitted).keys
         types = [] if keys is None else keys.dtypes
         for name, dtype in zip(as_list(detector.group_by), types, strict=False):
             roles[str(name)] = Role.TEXT if dtype == pl.String else Role.KEY

@@ -21,12 +21,16 @@ def refuse_overwrites(outputs: Iterable[Path], patterns: Iterable[str]) -> None:
     """`patterns` are the inputs' globs. An output may not be a later run's input either."""
     targets, patterns = list(outputs), list(patterns)
     inputs = [Path(name) for one in patterns for name in glob.glob(one, recursive=True)]
-    inputs = [path for path in inputs if path.is_file() and (format_of(path) or _is_named(path, patterns))]
+    inputs = [
+        path for path in inputs if path.is_file() and (format_of(path) or _is_named(path, patterns))
+    ]
     for place, target in enumerate(targets):
         if target.exists() and any(target.samefile(path) for path in inputs):
             raise OptionError(f"{target} is an input, and would be overwritten. Write elsewhere.")
         parts = target.resolve().parts
-        if format_of(target) and any(_matches(parts, Path(one).resolve().parts) for one in patterns):
+        if format_of(target) and any(
+            _matches(parts, Path(one).resolve().parts) for one in patterns
+        ):
             raise OptionError(f"{target} would be read as input by the next run. Write elsewhere.")
         if any(target.resolve() == other.resolve() for other in targets[:place]):
             raise OptionError(f"Two outputs would both be written to {target}.")
@@ -66,7 +70,7 @@ def write_table(table: pl.LazyFrame, path: Path) -> None:
         if kind == "parquet":
             table.sink_parquet(file)
         elif suffix == ".json":
-            table.collect().write_json(file)
+            file.write(table.collect().write_json().encode())
         elif kind == "jsonl":
             table.sink_ndjson(file)
         else:

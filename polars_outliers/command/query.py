@@ -4,6 +4,8 @@ import glob
 import re
 from pathlib import Path
 
+import duckdb
+
 from polars_outliers.command import outputs
 from polars_outliers.command.evidence import terminal
 from polars_outliers.datasets import make_transactions
@@ -56,7 +58,7 @@ def run(
             register(connection)
             try:
                 relation = connection.sql(query)
-            except database.CatalogError as error:
+            except duckdb.CatalogException as error:
                 raise SourceError(
                     f"{str(error).splitlines()[0]} Give the data with --table NAME=FILE or "
                     "--database, or try --demo."

@@ -15,6 +15,7 @@ from polars_outliers.command.history import History, Run, fingerprints, stamp
 from polars_outliers.command.needs import needs_of
 from polars_outliers.errors import OutliersError
 from polars_outliers.sources.retyping import Role
+from polars_outliers.table.columns import by_name
 
 _MOST_PERIODS = 62
 _EXIT_CODES = {Status.FAILED: 1, Status.ERROR: 2, Status.NOT_EVALUATED: 3}
@@ -34,35 +35,43 @@ class Result:
 
     def findings(self, limit: int) -> pl.DataFrame:
         """The new ones first, then the strangest."""
-        findings = self.outcome.findings.with_columns(is_new=pl.Series(self.is_new, dtype=pl.Boolean))
+        findings = self.outcome.findings.with_columns(
+            is_new=pl.Series(self.is_new, dtype=pl.Boolean)
+        )
         return findings.sort("is_new", descending=True, maintain_order=True).head(limit)
 
 
 def exit_code(results: list[Result]) -> int:
-    return _EXIT_CODES.get(max((result.outcome.status for result in results), key=list(Status).index), 0)
+    return _EXIT_CODES.get(
+        max((result.outcome.status for result in results), key=list(Status).index), 0
+    )
 
 
 def run_check(check: Check, as_of: datetime, history: History) -> Result:
     result, began = Result(check), time.perf_counter()
     try:
         outcome = _judge(result, as_of, history)
-        identity = outcome.identity if check.rule.counts_windows else check.id or outcome.identity
-        if check.id and check.schedule and not check.rule.counts_windows:
-            # An empty window has no id.
-            is_empty = pl.col("outlier_score").is_null()
-            silent = pl.when(is_empty).then(pl.col(check.schedule.time)).alias("window")
-            known_by = outcome.findings.select(outcome.findings[identity], silent)
-        else:
-            known_by = outcome.findings[identity]
-        result.fingerprints = fingerprints(known_by)
+        result.fingerprints = fingerprints(_known_by(check, outcome))
         if outcome.status is Status.FAILED and check.severity == "warn":
             outcome = replace(outcome, status=Status.WARNED)
         result.outcome = outcome
     except (Exception, pl.exceptions.PanicException) as error:  # the other checks must still run
-        cause = str(error) if isinstance(error, OutliersError) else f"{type(error).__name__}: {error}"
+        cause = (
+            str(error) if isinstance(error, OutliersError) else f"{type(error).__name__}: {error}"
+        )
         result.outcome, result.period_end = Outcome(Status.ERROR, cause), None
     result.seconds = time.perf_counter() - began
     return result
+
+
+def _known_by(check: Check, outcome: Outcome) -> pl.DataFrame:
+    if not check.id or check.rule.counts_windows:
+        return outcome.findings[outcome.identity]
+    has_no_id = pl.all_horizontal(by_name(name).is_null() for name in check.id)
+    others = [name for name in outcome.identity if name not in check.id]
+    return outcome.findings.select(
+        *map(by_name, check.id), *(pl.when(has_no_id).then(by_name(name)) for name in others)
+    )
 
 
 def _judge(result: Result, as_of: datetime, history: History) -> Outcome:

@@ -3,6 +3,7 @@
 import glob
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -37,7 +38,9 @@ def scan(
         outputs.refuse_overwrites([output], inputs)
     rows = _read(source, detector, model and model[0])
     with terminal.progress(f"Scoring with {detector.name}"):
-        results = on_frame(rows, detector, model and model[0]).collect()
+        # Streamed through a model, rows would have their cluster ids restart in each chunk.
+        whole: Any = rows.collect() if isinstance(detector, RowDetector) else rows
+        results = on_frame(whole, detector, model and model[0]).lazy().collect()
     judged = _show(rows, detector, results, top)
     if output:
         outputs.write_table(results.lazy(), output)
@@ -113,11 +116,16 @@ def _show(rows: pl.LazyFrame, detector: Detector, results: pl.DataFrame, top: in
 
 def _show_columns(rows: pl.LazyFrame, detector: Detector) -> list[str]:
     schema = rows.collect_schema()
-    named = {option: expand(schema, getattr(detector, option), option) for option in detector.column_options}
+    named = {
+        option: expand(schema, getattr(detector, option), option)
+        for option in detector.column_options
+    }
     uses_defaults = isinstance(detector, RowDetector) and detector.features is None
     if isinstance(detector, RowDetector):
         named["features"] = select_columns(schema, detector).features
-    parts = [f"{option.replace('_', ' ')}: {_listed(names)}" for option, names in named.items() if names]
+    parts = [
+        f"{option.replace('_', ' ')}: {_listed(names)}" for option, names in named.items() if names
+    ]
     terminal.say(f"{detector.name}, {'; '.join(parts)}")
     used = named.pop("group_by") + [name for names in named.values() for name in names]
     if uses_defaults and (unused := [name for name in schema if name not in used]):

@@ -11,7 +11,7 @@ import polars as pl
 from polars_outliers.errors import SourceError
 from polars_outliers.surfaces.sql import register
 
-Connection, CatalogError = duckdb.DuckDBPyConnection, duckdb.CatalogException
+Connection = duckdb.DuckDBPyConnection
 _FOREIGN_TYPES = re.compile("INTERVAL|UNION|VARIANT|TIME WITH")
 
 

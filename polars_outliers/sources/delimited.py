@@ -91,14 +91,16 @@ def _below_header(
     place = [count >= _HEADER_SHARE * max(counts) for count in counts].index(True)
     place = place if spelling.skip_rows is None else 0
     header, body = top[place], cells[place + 1 :]
-    if value := next((cell for cell in header if cell and _NOT_A_NAME.fullmatch(cell)), None):
-        if spelling.skip_rows is None:
-            raise SourceError(
-                f"{path} seems to have no header: {value!r} would be a column's name. Add one, "
-                "or give skip_rows, the number of lines above it."
-            )
+    value = next((cell for cell in header if cell and _NOT_A_NAME.fullmatch(cell)), None)
+    if value and spelling.skip_rows is None:
+        raise SourceError(
+            f"{path} seems to have no header: {value!r} would be a column's name. Add one, "
+            "or give skip_rows, the number of lines above it."
+        )
     if place:
-        remarks.notes.append(f"{path.name}: skipped what is above the header ({top[0][0] or ''!r}).")
+        remarks.notes.append(
+            f"{path.name}: skipped what is above the header ({top[0][0] or ''!r})."
+        )
     last_named = max(column for column, name in enumerate(header) if name)
     for column in body[:, last_named + 1 :]:
         if len(rows := column.is_not_null().arg_true()):

@@ -56,12 +56,15 @@ class Source:
         texts = [
             name
             for name, dtype in schema.items()
-            if dtype == pl.String and (is_text or needs.roles.get(name) in (Role.QUANTITY, Role.TIME))
+            if dtype == pl.String
+            and (is_text or needs.roles.get(name) in (Role.QUANTITY, Role.TIME))
         ]
         if not texts:
             return Table(rows, remarks.notes)
         table = rows.collect()
-        typed = retype(table.select(map(by_name, texts)), needs, self.spelling, remarks.usual_decimal)
+        typed = retype(
+            table.select(map(by_name, texts)), needs, self.spelling, remarks.usual_decimal
+        )
         return Table(table.with_columns(typed).lazy(), remarks.notes)
 
     def _read_files(self, needs: Needs, remarks: Remarks) -> tuple[pl.LazyFrame, bool]:
@@ -76,7 +79,9 @@ class Source:
 
         path = self.folder / Path(self.database).expanduser() if self.database else None
         with database.connect(path, self.folder) as connection:
-            table = database.select(connection, self.query or database.whole_table(self.table or ""))
+            table = database.select(
+                connection, self.query or database.whole_table(self.table or "")
+            )
         rows = table.rename(respelled(table.columns, list(needs.roles))).lazy()
         return files.require_columns(rows, needs, str(self)), False
 

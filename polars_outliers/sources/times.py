@@ -1,4 +1,4 @@
-"""Dates and times as people write them. Where day and month could be swapped, nothing is guessed."""
+"""Dates and times as people write them. The order of day and month is never guessed."""
 
 import polars as pl
 

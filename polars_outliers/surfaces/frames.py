@@ -48,7 +48,9 @@ def prepare(schema: Schema, detector: Detector, model: Model | None) -> Scorer:
     added = result_schema(type(detector), detector.suffix)
     if model:
         return Scorer(added, lambda table: rows.score(table, fitted).to_frame(detector.suffix))
-    return Scorer(added, lambda table: rows.judge(table, detector, selection).to_frame(detector.suffix))
+    return Scorer(
+        added, lambda table: rows.judge(table, detector, selection).to_frame(detector.suffix)
+    )
 
 
 def require_frame(frame: object, caller: str) -> None:

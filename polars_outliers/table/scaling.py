@@ -74,7 +74,13 @@ def _apply(
 
 @kernel
 def _measure_groups(
-    ascending: Floats, offsets: Ints, robust: bool, centres: Floats, spreads: Floats, quanta: Floats, jumps: Floats
+    ascending: Floats,
+    offsets: Ints,
+    robust: bool,
+    centres: Floats,
+    spreads: Floats,
+    quanta: Floats,
+    jumps: Floats,
 ) -> None:
     steps = np.empty(_MODE_STEPS)
     for group in range(len(centres)):

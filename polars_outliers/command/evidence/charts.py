@@ -31,17 +31,19 @@ def score_chart(outcome: Outcome) -> Chart | None:
     scores, cuts = outcome.scores, outcome.cuts[np.isfinite(outcome.cuts)]
     if not len(finite := scores[np.isfinite(scores)]):
         return None
-    unit = float(np.median(finite)) or 1.0
+    unit = min(np.median(finite), cuts.min(initial=np.inf)) or 1.0
     span = np.log1p(max(finite.max(), cuts.max(initial=0), unit) / unit) * 1.04
 
     def place(values: np.ndarray) -> np.ndarray:
         return np.minimum(np.log1p(np.maximum(values, 0) / unit) / span, 1.0)
 
     def score_at(share: float) -> str:
-        return f"{unit * np.expm1(share * span):.3g}"
+        return _number(unit * np.expm1(share * span))
 
     flagged = outcome.findings["outlier_score"].drop_nulls().to_numpy()
-    every, strange = (np.histogram(place(part), _SCORE_BINS, (0, 1))[0] for part in (scores, flagged))
+    every, strange = (
+        np.histogram(place(part), _SCORE_BINS, (0, 1))[0] for part in (scores, flagged)
+    )
     bars = [
         Bar(
             slot / _SCORE_BINS,
@@ -56,9 +58,13 @@ def score_chart(outcome: Outcome) -> Chart | None:
     cut = None
     if len(cuts):
         ends = np.array([cuts.min(), cuts.max()])
-        label = " to ".join(dict.fromkeys(f"{end:.3g}" for end in ends))
-        cut = (*place(ends), f"cut {label}")
-    return Chart(bars, [(x, score_at(x)) for x in np.linspace(0, 1, 6)], f"{every.max():,}", cut)
+        label = " to ".join(dict.fromkeys(map(_number, ends)))
+        cut = (place(ends)[0], place(ends)[1], f"cut {label}" + ", by group" * (" " in label))
+    return Chart(bars, [(x, score_at(x)) for x in np.linspace(0, 1, 5)], f"{every.max():,}", cut)
+
+
+def _number(score: float) -> str:
+    return f"{float(f'{score:.3g}'):,g}"
 
 
 def trend_chart(runs: list[Run]) -> Chart:
@@ -74,7 +80,9 @@ def trend_chart(runs: list[Run]) -> Chart:
         for place, run in enumerate(runs)
     ]
     places = range(0, len(runs), -(-slots // 4))
-    return Chart(bars, [(place / slots, runs[place].as_of[:10]) for place in places], f"{most:,}")
+    return Chart(
+        bars, [((place + 0.4) / slots, runs[place].as_of[:10]) for place in places], f"{most:,}"
+    )
 
 
 def shape_rows(shares: pl.DataFrame) -> list[tuple[str, str, float, float, float]]:

@@ -63,7 +63,9 @@ def as_junit(results: list[Result]) -> bytes:
         names = {"classname": "polars-outliers", "name": harmless(result.check.name)}
         case = ElementTree.SubElement(suite, "testcase", names, time=f"{result.seconds:.3f}")
         message = harmless(f"{result.outcome.status}: {result.outcome.message}")
-        details = ElementTree.SubElement(case, tag or "system-out", {"message": message} if tag else {})
+        details = ElementTree.SubElement(
+            case, tag or "system-out", {"message": message} if tag else {}
+        )
         details.text = "\n".join([message, *finding_lines(result, _IN_JUNIT)])
     ElementTree.indent(suites)
     return ElementTree.tostring(suites, "utf-8", xml_declaration=True) + b"\n"

@@ -12,7 +12,7 @@ from polars_outliers.runtime.groups import Groups
 _ROUNDS = 5
 _PRIOR_WINDOWS = 3.0  # how many windows' worth of the overall fit each pool starts with
 _SPREAD_PRIOR_WINDOWS = 30.0
-_LEAST_SPREAD = 0.1
+_LEAST_SPREAD, _DOUBT = 0.1, 20
 _SAMPLING_CENTRE, _SAMPLING_SPREAD = 0.85, 0.3
 _OUTLYING = 3.5
 
@@ -56,6 +56,8 @@ def calibrate(squares: Floats, noise: Floats, pools: Groups, usable: Bools) -> F
         centre = _shrunk_median(root, pools, fitted, middle, _PRIOR_WINDOWS)
         size = 1.4826 * np.abs(root - pools.per_row(centre))
         overall = np.median(size[fitted]) if fitted.any() else 0.0
+        # A short history says little about its own spread.
+        overall += max(_SAMPLING_SPREAD - overall, 0) * _DOUBT / (_DOUBT + fitted.sum())
         spread = _shrunk_median(size, pools, fitted, overall, _SPREAD_PRIOR_WINDOWS)
         # A spread measured on few windows may be far too small.
         spread = np.maximum(spread, _LEAST_SPREAD) * (1 + 3 / (1 + pools.sum(fitted)))

@@ -1,0 +1,2 @@
+-- Made by: polars-outliers demo -o payments.parquet
+FROM 'payments.parquet'

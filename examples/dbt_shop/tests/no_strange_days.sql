@@ -1,0 +1,2 @@
+{{ config(severity='warn') }}
+FROM {{ ref('merchant_days') }} WHERE is_outlier
