@@ -41,8 +41,12 @@ def read_cells(path: Path, spelling: Spelling, remarks: Remarks) -> pl.DataFrame
         ) from error
     if separator == ";":
         remarks.usual_decimal = None
-    trimmed = pl.all().str.strip_chars()
-    cells = cells.lazy().select(pl.when(trimmed != "").then(trimmed)).collect()
+    cell = pl.all()
+    padded = cells.select(
+        (cell.str.starts_with(" ") | cell.str.ends_with(" ") | (cell == "")).any()
+    )
+    trimmed = pl.col(column.name for column in padded if column.item()).str.strip_chars()
+    cells = cells.with_columns(pl.when(trimmed != "").then(trimmed))
     return _below_header(cells, path, spelling, remarks)
 
 
@@ -81,8 +85,8 @@ def _parse(path: Path, spelling: Spelling) -> tuple[pl.DataFrame, str]:
 def _below_header(
     cells: pl.DataFrame, path: Path, spelling: Spelling, remarks: Remarks
 ) -> pl.DataFrame:
-    filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    cells = cells if filled.all() else cells.filter(filled)
+    if all(column.has_nulls() for column in cells):
+        cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
     if cells.is_empty():
         return pl.DataFrame()
     top = cells.head(_SAMPLE_ROWS).rows()
@@ -90,7 +94,7 @@ def _below_header(
     counts = [1 + sum(cell is not None for cell in row[1:]) for row in top]
     place = [count >= _HEADER_SHARE * max(counts) for count in counts].index(True)
     place = place if spelling.skip_rows is None else 0
-    header, body = top[place], cells[place + 1 :]
+    header, body = top[place], cells.slice(place + 1)
     value = next((cell for cell in header if cell and _NOT_A_NAME.fullmatch(cell)), None)
     if value and spelling.skip_rows is None:
         raise SourceError(
@@ -102,7 +106,7 @@ def _below_header(
             f"{path.name}: skipped what is above the header ({top[0][0] or ''!r})."
         )
     last_named = max(column for column, name in enumerate(header) if name)
-    for column in body[:, last_named + 1 :]:
+    for column in body.get_columns()[last_named + 1 :]:
         if len(rows := column.is_not_null().arg_true()):
             raise SourceError(
                 f"Row {rows[0] + 1:,} of {path} has more cells than the header has names: "
@@ -115,4 +119,4 @@ def _below_header(
             raise SourceError(f"{path} has two columns named {name!r}. Rename one.")
         if name or column.null_count() < len(column):
             named[name or (f"column_{number + 1}" if number else "")] = column
-    return pl.DataFrame(named)
+    return pl.DataFrame([column.alias(name) for name, column in named.items()])

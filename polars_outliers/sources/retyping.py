@@ -76,10 +76,16 @@ def retype(
                 raise UnreadableError(f"{error} Or name the features, to leave it out.") from None
             if is_judged or role is Role.TIME:
                 raise
-        # Two spellings of an accent or a space would split a group.
-        return column.str.normalize("NFC").str.replace_all("\xa0", " ") if role else column
+        return _in_one_spelling(column) if role else column
 
     return table.with_columns(typed(column).alias(column.name) for column in texts)
+
+
+def _in_one_spelling(text: pl.Series) -> pl.Series:
+    """Two spellings of an accent or a space would split a group."""
+    if (text.str.len_bytes() == text.str.len_chars()).all():
+        return text
+    return text.str.normalize("NFC").str.replace_all("\xa0", " ")
 
 
 def _holds_booleans(text: pl.Series) -> bool:

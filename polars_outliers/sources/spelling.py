@@ -56,8 +56,10 @@ def without_placeholders(text: pl.Series) -> pl.Series:
 
 def sample(text: pl.Series) -> pl.Series:
     """Enough of the values, from all over the column, to tell what it holds."""
-    present = text.drop_nulls()
-    return without_placeholders(present.gather_every(1 + len(present) // 200)).drop_nulls()
+    present = len(text) - text.null_count()
+    spread = text if 2 * present > len(text) else text.drop_nulls()
+    rows = pl.int_range(0, len(spread), 1 + present // 200, eager=True)
+    return without_placeholders(spread.gather(rows)).drop_nulls()
 
 
 def first_unread(text: pl.Series, read: pl.Series) -> str:
