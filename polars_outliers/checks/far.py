@@ -1,4 +1,4 @@
-"""Windows whose values all lie far beyond those of the others.
+"""Windows whose values all lie far beyond those of the others, or are stuck at one.
 
 The collective detector knows a value only by its bin, so in a window of a few rows 1e9 looks no
 stranger than the top of the usual range. A check must not pass that.
@@ -10,6 +10,7 @@ from polars_outliers.table.columns import by_name
 
 _FEWEST_WINDOWS, _ROWS_TO_BREAK_A_FLAT_LINE = 5, 5
 _SUSPECT_WIDTHS, _FAR_WIDTHS = 5, 10
+_ROWS_TO_BE_STUCK = 12
 
 
 def extremes(names: list[str]) -> list[pl.Expr]:
@@ -35,21 +36,27 @@ def far_windows(census: pl.DataFrame, names: list[str], keys: list[str]) -> pl.D
     for place, name in enumerate(names):
         low, high = (pl.col(f"__po_{end} {place}").fill_nan(None) for end in ("min", "max"))
         suspect = pl.col("__po_suspect")
+        varies = pl.col("__po_to") > pl.col("__po_from")
         lone_break = (per_group(suspect.sum()) == 1) & (
             (pl.col("n_rows") >= _ROWS_TO_BREAK_A_FLAT_LINE) | (not keys)
         )
+        # Where other windows are often constant, or the value is a usual one, it may be chance.
+        stuck = (low == high) & (pl.col("n_rows") >= _ROWS_TO_BE_STUCK)
+        stuck &= per_group((low == high).sum()) == 1
+        stuck &= ~low.is_between(per_group(low.quantile(0.25)), per_group(high.quantile(0.75)))
         far = (
             census.lazy()
             .filter(per_group(low.count()) >= _FEWEST_WINDOWS)
             .with_columns(
                 __po_from=per_group(low.quantile(0.25)), __po_to=per_group(high.quantile(0.75))
             )
-            .with_columns(__po_suspect=beyond(_SUSPECT_WIDTHS))
+            .with_columns(__po_stuck=stuck)
+            .with_columns(__po_suspect=beyond(_SUSPECT_WIDTHS) | pl.col("__po_stuck"))
             .with_columns(
                 __po_from=per_group(low.filter(~suspect).min()),
                 __po_to=per_group(high.filter(~suspect).max()),
             )
-            .filter(beyond(_FAR_WIDTHS) & ((pl.col("__po_to") > pl.col("__po_from")) | lone_break))
+            .filter(pl.col("__po_stuck") | (beyond(_FAR_WIDTHS) & (varies | lone_break)))
             .collect()
         )
         reasons = [

@@ -140,7 +140,7 @@ def _windows_within(timeline: Timeline, period: Period, without_incidents: bool)
     )
     for span in timeline.incidents * without_incidents:
         wanted &= ~start.is_between(*span, "left")
-    return wanted
+    return wanted & timeline.has_one_meaning(pl.col("window_start"))
 
 
 def _with_silent_rows(outcome: Outcome, silent: pl.DataFrame | None, time: str) -> Outcome:

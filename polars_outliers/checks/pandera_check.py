@@ -6,6 +6,7 @@ from typing import Any, NoReturn, Self
 
 import pandera.polars as pa
 import polars as pl
+import polars.selectors as cs
 from pandera.api.base.checks import CheckResult
 from pandera.api.dataframe.model_components import DATAFRAME_CHECK_KEY, CheckInfo
 from pandera.constants import CHECK_OUTPUT_KEY
@@ -18,6 +19,7 @@ from polars_outliers.errors import OutliersError
 from polars_outliers.table.columns import expand
 
 _ROW, _PLACE = "row_number", "__po_row"
+_NOT_FOR_JSON = cs.binary() | cs.object() | cs.nested()  # as which pandera reports a row
 
 
 class OutlierCheck(pa.Check):
@@ -32,6 +34,9 @@ class OutlierCheck(pa.Check):
             ignore_na=False,
         )
         self._rule = rule
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OutlierCheck, (self._rule, self.raise_warning)
 
     def __get__(self, *_: object) -> Self:
         return self  # a `DataFrameModel` takes anything else in its body for a field
@@ -53,7 +58,9 @@ class OutlierCheck(pa.Check):
             offending = outcome.offending.sort(_PLACE).collect()
             valid = valid.scatter(offending[_PLACE], False)
             first = [_PLACE, "outlier_reason"]
-            cases = offending.select(*first, pl.exclude(*first, _ROW, "is_outlier"))
+            cases = offending.select(
+                *first, ~(cs.by_name(*first, _ROW, "is_outlier", require_all=False) | _NOT_FOR_JSON)
+            )
             cases = cases.rename({_PLACE: _ROW})
         output: Any = valid.to_frame(CHECK_OUTPUT_KEY).lazy()
         if rowless := self._rowless_failures(outcome):

@@ -13,7 +13,7 @@ from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import OptionError
 from polars_outliers.table.columns import Schema, by_name, expand
 from polars_outliers.table.schema import check_time_type
-from polars_outliers.windows.calendar import Clock
+from polars_outliers.windows.calendar import HOUR, Clock
 
 Moment = date | str
 ALL_EARLIER = "all"
@@ -158,6 +158,14 @@ class Timeline:
     @property
     def window_start(self) -> pl.Expr:
         return by_name(self.schedule.time).cast(self.clock.dtype).dt.truncate(self.clock.every)
+
+    def has_one_meaning(self, window_start: pl.Expr) -> pl.Expr:
+        """In local times with no zone, a clock change skips one hour and doubles another."""
+        zone = self.schedule.time_zone
+        if self.clock.zone or not zone or self.clock.length > HOUR:
+            return pl.lit(True)
+        zoned = window_start.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+        return zoned.is_not_null()
 
     def for_period(self, detector: Collective, period: Period) -> Collective:
         start = max((edge for edge in (period.start, self.first) if edge is not None), default=None)

@@ -31,6 +31,6 @@ def needs_of(detector: Detector, model: Model | None) -> Needs:
         keys = (fitted.known if model.method == "collective" else fitted).keys
         types = [] if keys is None else keys.dtypes
         for name, dtype in zip(as_list(detector.group_by), types, strict=False):
-            roles[str(name)] = Role.TEXT if dtype == pl.String else Role.KEY
+            roles[str(name)] = Role.TEXT if dtype == pl.String else Role.VALUE
     uses_defaults = getattr(detector, detector.subject) is None
     return Needs(roles, uses_defaults)

@@ -66,6 +66,8 @@ def writing(path: Path) -> Iterator[BinaryIO]:
 
 def write_table(table: pl.LazyFrame, path: Path) -> None:
     kind, suffix = table_format(path), path.suffix.lower()
+    if kind != "parquet":
+        table = table.with_columns(cs.binary().bin.encode("hex"))
     with writing(path) as file:
         if kind == "parquet":
             table.sink_parquet(file)

@@ -35,9 +35,8 @@ class Result:
 
     def findings(self, limit: int) -> pl.DataFrame:
         """The new ones first, then the strangest."""
-        findings = self.outcome.findings.with_columns(
-            is_new=pl.Series(self.is_new, dtype=pl.Boolean)
-        )
+        findings = self.outcome.findings.rename({"is_new": "is_new (source)"}, strict=False)
+        findings = findings.with_columns(is_new=pl.Series(self.is_new, dtype=pl.Boolean))
         return findings.sort("is_new", descending=True, maintain_order=True).head(limit)
 
 

@@ -1,33 +1,87 @@
 """Run GIL-free kernels on as many threads as Polars uses.
 
-numba's own `prange` aborts the process when two Polars expressions enter it at once.
+numba's own `prange` aborts the process when two Polars expressions enter it at once. Threads made
+for each use have no state to go stale in a forked child, and being daemons, they hold up no exit.
 """
 
+import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 import polars as pl
 
+from polars_outliers.runtime.calls import Progress, stop_if_interrupted
+
 T = TypeVar("T")
+_POLL_SECONDS, _GRACE_SECONDS = 0.05, 0.5
 
 
 def thread_count() -> int:
     return pl.thread_pool_size()
 
 
-def run_tasks(function: Callable[..., T], tasks: Iterable[Sequence[Any]]) -> list[T]:
+def run_tasks(
+    function: Callable[..., T], tasks: Iterable[Sequence[Any]], progress: Progress | None = None
+) -> list[T]:
     """Return `function(*task)` for each task, in order."""
+    stop_if_interrupted()
     tasks = list(tasks)
-    workers = min(thread_count(), len(tasks))
-    if workers <= 1:
+    if len(tasks) <= 1:
         return [function(*task) for task in tasks]
-    # A pool per call has no state to go stale in a forked child, and an interrupt drops its queue.
-    with ThreadPoolExecutor(workers, thread_name_prefix="polars-outliers") as pool:
-        return list(pool.map(lambda task: function(*task), tasks))
+    return _on_threads(function, tasks, progress or Progress())
 
 
-def run_ranges(function: Callable[..., T], count: int, chunk: int, *shared: Any) -> list[T]:
+def run_ranges(
+    function: Callable[..., T],
+    count: int,
+    chunk: int,
+    *shared: Any,
+    progress: Progress | None = None,
+) -> list[T]:
     """Call `function(start, stop, *shared)` over consecutive chunks of `range(count)`."""
-    starts = range(0, count, chunk)
-    return run_tasks(function, ((start, min(start + chunk, count), *shared) for start in starts))
+    tasks = ((start, min(start + chunk, count), *shared) for start in range(0, count, chunk))
+    return run_tasks(function, tasks, progress)
+
+
+def run_aside(function: Callable[..., T], *arguments: Any) -> T:
+    """One long kernel, during which Ctrl-C must still be heard."""
+    return _on_threads(function, [arguments], Progress())[0]
+
+
+def _on_threads(
+    function: Callable[..., T], tasks: list[Sequence[Any]], progress: Progress
+) -> list[T]:
+    results: dict[int, T] = {}
+    failures: list[BaseException] = []
+    waiting = iter(range(len(tasks)))
+
+    def work() -> None:
+        try:
+            while not failures and (place := next(waiting, None)) is not None:
+                results[place] = function(*tasks[place])
+        except BaseException as failure:
+            failures.append(failure)
+
+    threads = [
+        threading.Thread(target=copy_context().run, args=(work,), daemon=True)
+        for _ in range(min(thread_count(), len(tasks)))
+    ]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            while thread.is_alive():
+                thread.join(_POLL_SECONDS)
+                stop_if_interrupted()
+                progress.reached(len(results) / len(tasks))
+    except BaseException as interruption:
+        failures.append(interruption)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join(max(deadline - time.monotonic(), 0))
+        raise
+    if failures:
+        raise failures[0]
+    return [results[place] for place in range(len(tasks))]

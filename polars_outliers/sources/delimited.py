@@ -96,6 +96,11 @@ def _below_header(
     place = place if spelling.skip_rows is None else 0
     header, body = top[place], cells.slice(place + 1)
     value = next((cell for cell in header if cell and _NOT_A_NAME.fullmatch(cell)), None)
+    if place and all(cell is None or cell.isdigit() for cell in header):
+        raise SourceError(
+            f"{path} seems to have its header, {top[place - 1][0]!r}, above rows with more cells. "
+            "If it is one column with decimal commas, give separator as ';'. Or give skip_rows."
+        )
     if value and spelling.skip_rows is None:
         raise SourceError(
             f"{path} seems to have no header: {value!r} would be a column's name. Add one, "

@@ -70,7 +70,9 @@ def retype(
             elif (is_numeric and (role is Role.QUANTITY or not numbers.holds_codes(column))) or (
                 role is Role.QUANTITY and not len(sample(column))
             ):
-                return numbers.to_numbers(column, spelling.decimal, mark)
+                read = numbers.to_numbers(column, spelling.decimal, mark)
+                if role is not Role.KEY or read.dtype.is_integer():  # 1.10 is not version 1.1
+                    return read
         except UnreadableError as error:
             if role is None and is_judged:
                 raise UnreadableError(f"{error} Or name the features, to leave it out.") from None
@@ -95,8 +97,11 @@ def _holds_booleans(text: pl.Series) -> bool:
 
 
 def without_total_row(cells: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
-    """Drop a last row that is labelled as a total, if it is one."""
-    if cells.height < 3 or not any(_TOTAL.fullmatch(cell or "") for cell in cells.row(-1)):
+    """Drop a last row that is labelled as a total, or not labelled at all, if it is one."""
+    if cells.height < 3 or not (
+        any(_TOTAL.fullmatch(cell or "") for cell in cells.row(-1))
+        or (cells[-1, 0] is None and cells[:, 0].null_count() == 1)
+    ):
         return cells
     for column in retype(cells, Needs({}), spelling, "."):
         last = column[-1] if column.dtype.is_numeric() else None

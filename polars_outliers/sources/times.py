@@ -12,7 +12,7 @@ from polars_outliers.sources.spelling import (
 
 _YEAR_LAST = ("%d.%m.", "%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-", "%d %B ", "%d-%B-", "%B %d, ")
 _DATES = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"),
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%y-%m-%d"),
     *(start + year for year in ("%Y", "%y") for start in _YEAR_LAST),
 )
 _CLOCKS = (

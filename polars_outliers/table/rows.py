@@ -1,5 +1,6 @@
 """Run a row detector on a table, or fit one and score other tables. Every surface ends up here."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from polars_outliers.detectors.base import RowDetector, StreamingDetector
 from polars_outliers.detectors.points import Points, Scores
 from polars_outliers.errors import TooLittleDataError
 from polars_outliers.runtime.arrays import Ints
+from polars_outliers.runtime.calls import calling
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.distinct import collapse
@@ -46,9 +48,10 @@ def read(frame: pl.DataFrame | pl.LazyFrame, selection: Selection) -> pl.DataFra
 
 
 def judge(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> Results:
-    table = _Table(frame, detector, selection)
-    if len(table.rows):
-        table.report(*verdicts.learn(detector, table.cases, for_model=False))
+    with _calling(frame, detector):
+        table = _Table(frame, detector, selection)
+        if len(table.rows):
+            table.report(*verdicts.learn(detector, table.cases, for_model=False))
     return table.results
 
 
@@ -59,7 +62,8 @@ def fit(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> Fit
             f"There is nothing to fit: of {frame.height:,} rows, no group has "
             f"{detector.fewest_rows} with a finite feature."
         )
-    baseline = verdicts.learn(detector, table.cases, for_model=True)[0]
+    with _calling(frame, detector):
+        baseline = verdicts.learn(detector, table.cases, for_model=True)[0]
     # Selectors and defaults are settled here, so that scoring reads the same columns.
     named = {
         "features": selection.features,
@@ -75,9 +79,11 @@ def fit(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> Fit
 
 
 def score(frame: pl.DataFrame, fitted: Fitted) -> Results:
-    table = _Table(frame, fitted.detector, fitted.selection, fitted)
-    if len(table.rows):
-        table.report(fitted.baseline, verdicts.apply(fitted.detector, fitted.baseline, table.cases))
+    detector, baseline = fitted.detector, fitted.baseline
+    with _calling(frame, detector):
+        table = _Table(frame, detector, fitted.selection, fitted)
+        if len(table.rows):
+            table.report(baseline, verdicts.apply(detector, baseline, table.cases))
     return table.results
 
 
@@ -91,6 +97,10 @@ def advance(frame: pl.DataFrame, fitted: Fitted) -> Fitted:
     scores = verdicts.apply(detector, baseline, table.cases).values
     normal = table.cases.take(np.flatnonzero(scores <= table.cases.groups.per_row(baseline.cuts)))
     return fitted._replace(baseline=baseline._replace(state=detector.learn(baseline.state, normal)))
+
+
+def _calling(frame: pl.DataFrame, detector: RowDetector) -> AbstractContextManager[None]:
+    return calling(f"{detector.name} on {frame.height:,} rows")
 
 
 class _Table:

@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_outliers.errors import OptionError
 from polars_outliers.runtime.arrays import Ints
+from polars_outliers.runtime.calls import calling
 from polars_outliers.table.reasons import UNKNOWN_GROUP
 from polars_outliers.windows import reasons
 from polars_outliers.windows.evidence import FEWEST_WINDOWS
@@ -22,7 +23,8 @@ Source = pl.DataFrame | pl.LazyFrame
 
 
 def judge(source: Source, plan: Plan, fitted: FittedWindows | None) -> Verdicts:
-    return ModelVerdicts(source, plan, fitted) if fitted else Verdicts(source, plan)
+    with calling("collective"):
+        return ModelVerdicts(source, plan, fitted) if fitted else Verdicts(source, plan)
 
 
 def for_windows(source: Source, plan: Plan, fitted: FittedWindows | None) -> pl.DataFrame:

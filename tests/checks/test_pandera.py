@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from datetime import date
@@ -117,6 +118,12 @@ def test_in_a_model_class_and_its_subclass():
         assert model.validate(CLEAN).equals(CLEAN)
         with pytest.raises(SchemaError, match="amount 9000"):
             po.checks.validate(model, DIRTY.lazy())
+
+
+def test_it_survives_pickling_and_columns_that_json_cannot_hold():
+    check = pickle.loads(pickle.dumps(no_outliers("knmod", "amount", max_count=0)))
+    with pytest.raises(SchemaErrors, match="amount 9000"):
+        validate(check, DIRTY.with_columns(blob=b"\xff"), lazy=True)
 
 
 def test_it_can_warn_instead():

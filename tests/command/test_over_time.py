@@ -121,3 +121,24 @@ def test_any_type_of_time_column(keys, dtype):
     rows = changed(feed(90, 24), [89], 500).with_columns(pl.col("ts").dt.truncate("1d"))
     save(rows.cast({"ts": dtype}))  # the clocks change on day 83
     assert [check(keys, as_of=number).code for number in (84, 85, 90, 91)] == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("keys", [DAYS, TRAILING[1]])
+def test_a_sensor_stuck_at_zero_where_days_differ_a_lot(keys):
+    rows = feed(29, 24).with_columns(amount=pl.col("amount") + 30 * (pl.col("day") * 1.7).sin())
+    save(changed(rows, [28], 0))
+    assert [check(keys, as_of=number).code for number in (28, 29)] == [0, 1]
+
+
+def test_a_feed_like_clockwork_that_shrinks_for_days():
+    save(feed(60, 144).filter((pl.col("day") < 52) | (pl.col("id") % 144 == 0)))
+    assert check(DAYS, as_of=60).only["flagged"] == 8
+
+
+@pytest.mark.parametrize("keys", TRAILING)
+def test_an_hour_that_the_clocks_skip_is_not_missed(keys):
+    skipped = (pl.col("day") == 62) & (pl.col("ts").dt.hour() == 2)
+    save(feed(63, 240).filter(~skipped))
+    keys = keys | {"every": "1h", "recent": "4h"}
+    assert check(keys, as_of=f"{day(62)}T05:00").code == 1
+    assert check(keys | {"time_zone": "America/New_York"}, as_of=f"{day(62)}T05:00").code == 0

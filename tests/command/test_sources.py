@@ -62,6 +62,7 @@ SAME = {
     "blank rows": csv().replace("\n", "\n\n  \n,,,\n", 3) + "\n\n",
     "trailing separator": csv().replace("\n", ",\n"),
     "total": csv() + f"Total,,{CLEAN['amount'].sum():.2f},\n",
+    "bare total": csv() + f",,{CLEAN['amount'].sum():.2f},\n",
     "header case": csv(CLEAN.rename(lambda name: name if name == "ts" else f" {name.upper()} ")),
     "split accent": csv().replace("é", "e\N{COMBINING ACUTE ACCENT}", 1),
     "T": csv(times="%Y-%m-%dT%H:%M"),
@@ -108,6 +109,8 @@ def test_another_encoding_is_named_and_can_be_given(encoding):
         ('a,b\n1,"x\n2,y\n3,z\n', (), "stray quote"),
         ("t,a\n01/02/2026,1\n02/02/2026,2\n", ("-f", "t"), "'%d/%m/%Y' or '%m/%d/%Y'"),
         ("t,a\n2026-02-27,1\n2026-02-30,2\n", ("-f", "t"), "'2026-02-30' in row 2"),
+        ("amount\n100,25\n101,5\n99,75\n", (), "one column with decimal commas"),
+        ("t,a\n26-01-01,1\n26-01-28,2\n", ("-f", "t"), "Give date_format"),
         (csv(), ("-f", "amont"), "Did you mean 'amount'"),
     ],
 )
@@ -126,6 +129,11 @@ def test_placeholders_are_missing_numbers_but_stay_text_and_codes_keep_their_dig
     result = scan("country,zip,n\nNA,01234,n/a\nUS,99501,5\nUS,99502,6.5\n")
     assert pl.read_parquet("out.parquet")[:, :3].row(0) == ("NA", "01234", None)
     assert "zip (numbers kept as text" in result.output
+
+
+def test_keys_keep_their_digits():
+    scan("version,n\n1.1,5\n1.10,6\n", "-g", "version")
+    assert pl.read_parquet("out.parquet")["version"].to_list() == ["1.1", "1.10"]
 
 
 def test_numbers_stored_as_text_in_parquet_are_pointed_out_and_read_when_named():

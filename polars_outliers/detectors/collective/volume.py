@@ -50,7 +50,9 @@ def judge_volumes(series: Series) -> Volume:
         expected = np.where(known & (expected > 0), expected, 1.0)
         squares = np.log(np.maximum(rows, 1) / expected) ** 2
         # Its own window pulls a short history's expectation toward itself.
-        fitted = usable & (squares > 1e-20)
+        exact = usable & (squares <= 1e-20)
+        like_clockwork = groups.per_row(2 * groups.sum(exact) > groups.sum(usable))
+        fitted = usable & (~exact | like_clockwork)
         noise = 1 / expected + _LEAST_SPREAD**2
         a, b = fit_expectation(squares, noise, groups, fitted, cap)
         variance = a + b * noise
