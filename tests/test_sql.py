@@ -70,6 +70,11 @@ def test_a_later_filter_or_limit_does_not_run_first(con, tx):
     assert_frame_equal(result, tx.outliers.knmod().filter(pl.col("items") > 3).head(20))
 
 
+def test_a_column_that_is_all_null_still_has_every_row(con, tx):
+    query = "SELECT outlier_reason FROM outliers_knmod('tx', threshold := 1e9)"
+    assert con.sql(query).fetchall() == [(None,)] * len(tx)
+
+
 def test_types_that_polars_lacks_pass_through(con, tx):
     con.execute(
         """CREATE TABLE odd AS SELECT amount::HUGEINT AS amount, uuid() AS u,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args
 import polars as pl
 
 from polars_outliers.errors import LimitError, OptionError, suggest
-from polars_outliers.limits import MIN_GROUP_ROWS
+from polars_outliers.limits import MAX_K, MIN_GROUP_ROWS
 
 if TYPE_CHECKING:
     from polars_outliers.detectors.points import Points, Scores, State
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Columns = str | pl.Expr | Sequence[str | pl.Expr]
 Scale = Literal["robust", "standard", "none"]
+Search = Literal["auto", "exact", "approximate"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +91,10 @@ class RowDetector(Detector, ABC):
     def manhattan(self) -> bool:
         return False
 
+    @property
+    def search_mode(self) -> str:
+        return "exact"
+
     @abstractmethod
     def score(self, points: "Points") -> "Scores":
         """Score the points among themselves. Import kernels in here, not at the module's top."""
@@ -106,6 +111,26 @@ class NeighbourDetector(RowDetector):
     @abstractmethod
     def score_new(self, state: "State", kept: "Points", new: "Points") -> "Floats":
         """Score complete new points, each on its own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphDetector(NeighbourDetector):
+    """Args:
+    k: How many other rows make a neighbourhood. It shrinks to fit a small group.
+    search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
+    """
+
+    k: int = 20
+    search: Search = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("k", self.k, least=1, limit=MAX_K)
+        require_choice("search", self.search, Search)
+
+    @property
+    def search_mode(self) -> str:
+        return self.search
 
 
 class StreamingDetector(RowDetector):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.groups import Groups
+from polars_outliers.search.approximate import make_index
 from polars_outliers.search.index import Index
 
 State = dict[str, NDArray[Any]]
@@ -23,13 +24,14 @@ class Points:
     groups: Groups
     copies: Ints
     manhattan: bool = False
+    search: str = "exact"
     # The columns are the features, then this much numeric context, then this many category codes.
     context: int = 0
     categorical: int = 0
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.values, self.groups, self.manhattan)
+        return make_index(self.values, self.groups, self.manhattan, self.search)
 
     @cached_property
     def group_rows(self) -> Ints:

@@ -76,7 +76,13 @@ def from_content(content: Content) -> Fitted | FittedWindows:
         return FittedWindows(detector, **content)
     baseline = Baseline(content["state"], content["cuts"])
     if kept := content["kept"]:
-        points = Points(kept["values"], Groups(kept["offsets"]), kept["copies"], detector.manhattan)
+        points = Points(
+            kept["values"],
+            Groups(kept["offsets"]),
+            kept["copies"],
+            detector.manhattan,
+            detector.search_mode,
+        )
         baseline = baseline._replace(kept=points, kept_scores=kept["scores"])
     return Fitted(
         detector,

@@ -8,16 +8,12 @@ import numpy as np
 
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel, step
-from polars_outliers.search import simd
 from polars_outliers.search.kdtree import Forest, node_id
 from polars_outliers.search.leaves import (
     Nearest,
-    first_lanes,
     kth_distance,
-    rough_limit,
-    rough_squares,
 )
-from polars_outliers.search.walk import Queries, Rules, offer_all
+from polars_outliers.search.walk import Queries, Rules, scan_one
 
 _ROUNDING = 1 + 1e-12
 
@@ -58,20 +54,10 @@ def best_bin_first(
                     first, last = (first, middle) if left <= right else (middle, last)
                     bound = min(left, right)
                 if bound <= within:
-                    _scan(forest, first, rules, queries, query, nearest)
+                    scan_one(forest, first, rules, queries, query, nearest)
                     visits += 1
             for place in range(nearest.squared.shape[1]):
                 nearest.squared[query, place] = np.sqrt(nearest.squared[query, place])
-
-
-@step
-def _scan(
-    forest: Forest, leaf: int, rules: Rules, queries: Queries, query: int, nearest: Nearest
-) -> None:
-    begin, end = forest.leaf_rows[leaf], forest.leaf_rows[leaf + 1]
-    limit = rough_limit(kth_distance(nearest, query), forest.slack[leaf], forest.points.shape[1])
-    near = simd.not_above(rough_squares(forest, leaf, queries.points, query), simd.splat(limit))
-    offer_all(forest, begin, near & first_lanes(end - begin), rules, queries, query, nearest)
 
 
 @step

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from polars_outliers.runtime.calls import Progress
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_tasks, thread_count
 from polars_outliers.search import simd
@@ -26,16 +27,17 @@ from polars_outliers.search.simd import LANES
 _TILE_LEAVES = 16
 
 
-def compare_all_pairs(forest: Forest, group: int, nearest: Nearest) -> None:
+def compare_all_pairs(forest: Forest, group: int, nearest: Nearest, progress: Progress) -> None:
     first, last = forest.group_leaves[group : group + 2]
     rows = slice(forest.leaf_rows[first], forest.leaf_rows[last])
     nearest.squared[rows], nearest.points[rows] = np.inf, -1
     per_round = 2 * thread_count()
     tiles = per_round * -(-(last - first) // (_TILE_LEAVES * per_round))
     edges = np.linspace(first, last, tiles + 1).astype(np.int64)
-    for pairs in _rounds(tiles):
+    for turn, pairs in enumerate(_rounds(tiles), 1):
         tasks = ((*edges[a : a + 2], *edges[b : b + 2], forest, nearest) for a, b in pairs)
         run_tasks(_compare_tiles, tasks)
+        progress.reached(turn / tiles)
     np.sqrt(nearest.squared[rows], out=nearest.squared[rows])
 
 

@@ -1,5 +1,6 @@
 """Exact nearest neighbours within each group."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 from polars_outliers.errors import LimitError
 from polars_outliers.limits import MAX_NEIGHBOUR_PAIRS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.calls import Progress
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.runtime.threads import run_ranges, run_tasks, thread_count
+from polars_outliers.runtime.threads import run_ranges, thread_count
 from polars_outliers.search.best_bin import best_bin_first
 from polars_outliers.search.brute import compare_all_pairs
 from polars_outliers.search.kdtree import MIXED, build_forest, sole_labels
@@ -20,7 +22,8 @@ from polars_outliers.search.walk import Queries, Rules, walk
 _PACKETS_PER_TASK = range(16, 129)
 _BRUTE_FORCE_FEATURES = 12
 _BRUTE_FORCE_LEAVES = 64
-_PROBES = 4
+_PROBES, _USUAL_K = 4, 20
+_COMPARISONS_PER_TASK = 4 * 10**9
 _NEW_POINT = -1
 # Brute force measures each pair once for both ends, so it wins once the tree scans about half.
 _BRUTE_FORCE_SCAN_SHARE = 0.55
@@ -40,8 +43,11 @@ class Index:
     callers do next. Results refer to that order: `points` is `input[order]`.
     """
 
+    oblique = False
+
     def __init__(self, points: Floats, groups: Groups, manhattan: bool = False) -> None:
-        self._forest = build_forest(np.ascontiguousarray(points, np.float64), groups, manhattan)
+        points = np.ascontiguousarray(points, np.float64)
+        self._forest = build_forest(points, groups, manhattan, self.oblique)
         self.groups = groups
         self.points = self._forest.points
         self.order = self._forest.order
@@ -59,9 +65,9 @@ class Index:
         if max_backtracks is not None:
             return self._best_bin_first(self._plain, queries, nearest, max_backtracks)
         done = 0
-        for group in self._groups_that_defeat_the_tree(leaves, queries, nearest):
+        for group in self._groups_that_defeat_the_tree(leaves, k):
             self._walk(done, leaves.offsets[group], self._plain, queries, nearest)
-            compare_all_pairs(forest, group, nearest)
+            compare_all_pairs(forest, group, nearest, _progress())
             done = leaves.offsets[group + 1]
         self._walk(done, leaves.offsets[-1], self._plain, queries, nearest)
         return _finish(nearest)
@@ -86,7 +92,7 @@ class Index:
             Groups(packed.group_leaves).ids,
         )
         nearest = _allocate(len(points), k)
-        self._walk(0, len(queries.packet_group), rules, queries, nearest)
+        self._search(rules, queries, nearest)
         return Neighbours(*(_undo(packed.order, found) for found in _finish(nearest)))
 
     def nearest_outside(self, rows: Ints, labels: Ints, floors: Floats) -> Neighbours:
@@ -97,7 +103,7 @@ class Index:
         rules = self._rules(labels.astype(np.int64), floors * floors)
         queries = self._own_points(rows, rules.labels[rows])
         nearest = _allocate(len(rows), 1)
-        self._walk(0, len(queries.packet_group), rules, queries, nearest)
+        self._search(rules, queries, nearest)
         return Neighbours(nearest.squared[:, 0], nearest.points[:, 0])
 
     def neighbours_among(
@@ -108,7 +114,7 @@ class Index:
         queries = self._own_points(rows, np.full(len(rows), _NEW_POINT))
         nearest = _allocate(len(rows), k + 1)
         if max_backtracks is None:
-            self._walk(0, len(queries.packet_group), rules, queries, nearest)
+            self._search(rules, queries, nearest)
         else:
             self._best_bin_first(rules, queries, nearest, max_backtracks)
         found = _finish(nearest)
@@ -130,33 +136,54 @@ class Index:
     def _rules(self, labels: Ints, floors: Floats) -> Rules:
         return Rules(labels, sole_labels(self._forest, labels), floors)
 
+    def _own_neighbours(
+        self, rows: Ints, k: int, search: Callable[[Rules, Queries, Nearest], None]
+    ) -> Neighbours:
+        nearest = _allocate(len(rows), k)
+        search(self._plain, self._own_points(rows, rows), nearest)
+        return _finish(nearest)
+
+    def _search(self, rules: Rules, queries: Queries, nearest: Nearest) -> None:
+        self._walk(0, len(queries.packet_group), rules, queries, nearest)
+
     def _walk(
         self, first: int, last: int, rules: Rules, queries: Queries, nearest: Nearest
     ) -> None:
         even_share = (last - first) // (8 * thread_count())
         chunk = min(max(even_share, _PACKETS_PER_TASK[0]), _PACKETS_PER_TASK[-1])
+        if self.points.shape[1] >= _BRUTE_FORCE_FEATURES:  # a packet may then scan all its group
+            values = LANES * int(self.groups.sizes.max(initial=1)) * self.points.shape[1]
+            chunk = min(chunk, 1 + _COMPARISONS_PER_TASK // max(values, 1))
         run_ranges(
             lambda start, stop: walk(
                 first + start, first + stop, self._forest, rules, queries, nearest
             ),
             last - first,
             chunk,
+            progress=_progress(),
         )
 
-    def _groups_that_defeat_the_tree(
-        self, leaves: Groups, queries: Queries, nearest: Nearest
-    ) -> list[int]:
-        """Walk a few packets of each large, wide group to see how much the tree prunes."""
+    def leaves_scanned(self, group: int, k: int = _USUAL_K) -> float:
+        """Per point of a large group, in an exact search. A few trial walks tell."""
+        first, last = self._forest.group_leaves[group : group + 2]
+        leaves = first + (2 * np.arange(_PROBES) + 1) * (last - first) // (2 * _PROBES)
+        rows = (self._forest.leaf_rows[leaves, None] + np.arange(LANES)).ravel()
+        shared = (self._forest, self._plain, self._own_points(rows, rows), _allocate(len(rows), k))
+        return sum(run_ranges(walk, _PROBES, 1, *shared)) / len(rows)
+
+    def _groups_that_defeat_the_tree(self, leaves: Groups, k: int) -> list[int]:
         if self.points.shape[1] < _BRUTE_FORCE_FEATURES:
             return []
-        defeated = []
-        for group in np.flatnonzero(leaves.sizes >= _BRUTE_FORCE_LEAVES).tolist():
-            size = leaves.sizes[group]
-            probes = leaves.starts[group] + (2 * np.arange(_PROBES) + 1) * size // (2 * _PROBES)
-            tasks = ((p, p + 1, self._forest, self._plain, queries, nearest) for p in probes)
-            if sum(run_tasks(walk, tasks)) > _BRUTE_FORCE_SCAN_SHARE * _PROBES * LANES * size:
-                defeated.append(group)
-        return defeated
+        return [
+            group
+            for group in np.flatnonzero(leaves.sizes >= _BRUTE_FORCE_LEAVES).tolist()
+            if self.leaves_scanned(group, k) > _BRUTE_FORCE_SCAN_SHARE * leaves.sizes[group]
+        ]
+
+
+def _progress() -> Progress:
+    advice = 'With many features, search="approximate" or the detect method is faster.'
+    return Progress("searching for exact neighbours", advice)
 
 
 def _allocate(queries: int, k: int) -> Nearest:

@@ -17,6 +17,7 @@ from polars_outliers.search.simd import LANES
 MAX_DEPTH = 40
 MIXED = -2
 _VARIANCE_SAMPLE = 128
+_DIRECTION_SAMPLE, _DIRECTION_TURNS = 2048, 6
 _LEAVES_PER_TASK = 256
 # Rounding two float32 offsets moves a distance by at most this share of their length.
 OFFSET_ROUNDING = 2.0**-22
@@ -37,7 +38,10 @@ class Forest(NamedTuple):
     manhattan: bool
 
 
-def build_forest(points: Floats, groups: Groups, manhattan: bool = False) -> Forest:
+def build_forest(
+    points: Floats, groups: Groups, manhattan: bool = False, oblique: bool = False
+) -> Forest:
+    """Oblique splits follow the principal direction, which gives rounder leaves in worse boxes."""
     leaves = Groups.of_sizes(-(-groups.sizes // LANES))
     leaf_count, features = int(leaves.offsets[-1]), points.shape[1]
     leaf_starts = leaves.per_row(groups.starts) + LANES * leaves.positions
@@ -59,7 +63,9 @@ def build_forest(points: Floats, groups: Groups, manhattan: bool = False) -> For
     levels = _levels(leaves.offsets)
     for first, last in levels:
         nodes_per_task = -(-_LEAVES_PER_TASK * len(first) // int((last - first).sum()))
-        run_ranges(_split_nodes, len(first), nodes_per_task, first, last, points, keys, forest)
+        run_ranges(
+            _split_nodes, len(first), nodes_per_task, first, last, points, keys, forest, oblique
+        )
     run_ranges(_fill_leaves, leaf_count, _LEAVES_PER_TASK, points, forest)
     for first, last in reversed(levels):
         _merge_boxes(first, last, forest.low, forest.high)
@@ -103,19 +109,55 @@ def node_id(first: int, last: int) -> int:
 
 @kernel
 def _split_nodes(
-    start: int, stop: int, firsts: Ints, lasts: Ints, points: Floats, keys: Floats, forest: Forest
+    start: int,
+    stop: int,
+    firsts: Ints,
+    lasts: Ints,
+    points: Floats,
+    keys: Floats,
+    forest: Forest,
+    oblique: bool,
 ) -> None:
     order = forest.order
-    moments = np.empty((2, points.shape[1]))
+    moments = np.empty((3, points.shape[1]))
     for node in range(start, stop):
         middle = (firsts[node] + lasts[node]) // 2
         begin, end = forest.leaf_rows[firsts[node]], forest.leaf_rows[lasts[node]]
         feature = _widest_feature(points, order, begin, end, moments)
-        for row in range(begin, end):
-            keys[row] = points[order[row], feature]
+        if oblique:
+            _project(points, order, begin, end, feature, moments, keys)
+        else:
+            for row in range(begin, end):
+                keys[row] = points[order[row], feature]
         _select(keys, order, begin, end, forest.leaf_rows[middle])
         forest.split_feature[middle] = feature
-        forest.split_value[middle] = keys[forest.leaf_rows[middle]]
+        forest.split_value[middle] = points[order[forest.leaf_rows[middle]], feature]
+
+
+@step
+def _project(
+    points: Floats, order: Ints, begin: int, end: int, feature: int, scratch: Floats, keys: Floats
+) -> None:
+    """Onto the line between two halves of a sample, refined as in 2-means from one feature."""
+    centre, direction, better = scratch[0], scratch[1], scratch[2]
+    stride = 1 + (end - begin) // _DIRECTION_SAMPLE
+    for place in range(len(centre)):
+        centre[place], direction[place] = 0.0, place == feature
+    for row in range(begin, end, stride):
+        for place in range(len(centre)):
+            centre[place] += points[order[row], place] / ((end - begin - 1) // stride + 1)
+    for turn in range(_DIRECTION_TURNS + 1):
+        for place in range(len(centre)):
+            better[place] = 0.0
+        for row in range(begin, end, stride if turn < _DIRECTION_TURNS else 1):
+            point, along = points[order[row]], 0.0
+            for place in range(len(centre)):
+                along += (point[place] - centre[place]) * direction[place]
+            keys[row], side = along, 1.0 if along > 0 else -1.0
+            for place in range(len(centre)):
+                better[place] += side * (point[place] - centre[place])
+        for place in range(len(centre)):
+            direction[place] = better[place]
 
 
 @step

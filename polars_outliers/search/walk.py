@@ -186,16 +186,26 @@ def _scan_leaf(
             rough = rough_squares(forest, leaf, queries.points, query)
             highest = min(packet.reach[lane], slack / OFFSET_ROUNDING)
             best = _nearest_few(rough, waiting, nearest.k + 1, highest * highest)
-            offer_all(forest, first_point, best, rules, queries, query, nearest)
+            _offer_all(forest, first_point, best, rules, queries, query, nearest)
             limit = simd.splat(rough_limit(kth_distance(nearest, query), slack, features))
             waiting &= ~best & simd.not_above(rough, limit)
-        offer_all(forest, first_point, waiting, rules, queries, query, nearest)
+        _offer_all(forest, first_point, waiting, rules, queries, query, nearest)
         packet.reach[lane] = kth_distance(nearest, query)
         packet.limits[lane] = rough_limit(packet.reach[lane], packet.slack[lane], features)
 
 
 @step
-def offer_all(
+def scan_one(
+    forest: Forest, leaf: int, rules: Rules, queries: Queries, query: int, nearest: Nearest
+) -> None:
+    begin, end = forest.leaf_rows[leaf], forest.leaf_rows[leaf + 1]
+    limit = rough_limit(kth_distance(nearest, query), forest.slack[leaf], forest.points.shape[1])
+    near = simd.not_above(rough_squares(forest, leaf, queries.points, query), simd.splat(limit))
+    _offer_all(forest, begin, near & first_lanes(end - begin), rules, queries, query, nearest)
+
+
+@step
+def _offer_all(
     forest: Forest,
     first_point: int,
     lanes: int,

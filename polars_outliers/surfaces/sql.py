@@ -1,7 +1,8 @@
 """Table functions for DuckDB.
 
 Python can register only scalar functions, which see 2,048 rows at a time. So each table function
-is a macro that packs the whole input into one list, and joins the results back by row number.
+is a macro that packs the input into one row of lists, calls Python once, and unpacks the lists
+side by side with the results. That needs no join and no sort.
 """
 
 from dataclasses import fields
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 ROW_NUMBER = "__po_row"
-PLACE, KEYS = "__po_row_out", "__po_row_keys"
+# Per result row: its place in the packed lists (no list if that is its own), and its keys as JSON.
+PLACES, KEYS = "__po_row_places", "__po_row_keys"
 
 _SQL_TYPES = {
     pl.Float64(): "DOUBLE",
@@ -30,59 +32,43 @@ _SQL_TYPES = {
 _NAMES = """list_transform(
     CASE WHEN typeof({0}) LIKE '%[]' THEN TRY_CAST({0} AS VARCHAR[]) ELSE [{0}::VARCHAR] END,
     lambda __po_name: lower(__po_name))"""
+_AMONG = "COLUMNS(lambda __po_column: __po_column = '{row}' OR {every} OR list_contains({names}, lower(__po_column)))"  # noqa: E501
 _MACRO = """
 CREATE OR REPLACE TEMP MACRO outliers_{method}(source, {parameters}) AS TABLE
-WITH __po_source AS MATERIALIZED (
-    SELECT row_number() OVER () AS {row}, * FROM query_table(source)
-), __po_candidates AS (
-    SELECT COLUMNS(lambda __po_column: __po_column = '{row}' OR {takes_defaults}
-        OR list_contains({named}, lower(__po_column)))
-    FROM __po_source
-), __po_needed AS (
-    -- The default features are numeric, so no other column's values need to reach Python.
-    SELECT CASE WHEN list_contains({named}, lower(alias(COLUMNS(*))))
-        OR regexp_full_match(typeof(COLUMNS(*)), '[A-Z]*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*\\)')
-        THEN COLUMNS(*) END AS '\\0'
-    FROM __po_candidates
-), __po_packed AS (
-    SELECT list(struct_pack(*COLUMNS(*))) AS __po_rows FROM __po_needed
-), __po_names AS (
-    SELECT [UNPACK(alias(COLUMNS(*)))] AS __po_names
-    FROM (SELECT count(COLUMNS(*)) AS '\\0' FROM (FROM __po_source LIMIT 0))
+WITH __po_lists AS (
+    SELECT list(COLUMNS(*)) AS '\\0'
+    FROM (SELECT row_number() OVER () AS {row}, * FROM query_table(source))
+), __po_arguments AS (
+    SELECT {kept},
+        [UNPACK(alias(COLUMNS(*)))] AS {row}_names,
+        struct_pack(*{named}) AS {row}_named,
+        -- The default features are numeric, so no other column's values need to reach Python.
+        row(UNPACK(if(
+            regexp_full_match(typeof(COLUMNS(*)), '([A-Z]*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*\\))..'),
+            COLUMNS(*), NULL)))
+            AS {row}_numeric
+    FROM __po_lists
 ), __po_scored AS (
-    SELECT unnest(__po_{method}(__po_rows, __po_names, {{{options}}})) AS __po_result
-    FROM __po_packed, __po_names
-)
-{select}
-"""
-# Column names and types cannot be computed, but a struct's can: this is how the suffix gets in.
-_RESULTS = "unnest(cast_to_type(row({values}), from_json('null', json_object({types}))))"
-_SELECT_ROWS = """
-SELECT __po_source.* EXCLUDE ({row}), {results}
-FROM __po_source JOIN __po_scored ON __po_source.{row} = __po_result.{row}
-ORDER BY __po_source.{row}
-"""
-# A window takes its keys, with their own types, from one of its group's rows. A model's group that
-# sent no rows has them as JSON instead.
-_SELECT_WINDOWS = """
-, __po_shape AS (
-    SELECT any_value(struct_pack(*COLUMNS(*))) AS __po_shape FROM (FROM __po_candidates LIMIT 0)
-), __po_kept AS (
-    SELECT COLUMNS(lambda __po_column: __po_column = '{row}' OR {keeps_rows}
-        OR list_contains({keys}, lower(__po_column)))
-    FROM __po_source
-), __po_joined AS (
-    SELECT __po_result.{place} AS {place},
-        if(__po_kept.{row} IS NULL AND NOT {keeps_rows},
-            cast_to_type(json_extract_string(__po_result.{row}_keys,
-                concat('/', md5(lower(alias(COLUMNS(__po_kept.*)))))), COLUMNS(__po_kept.*)),
-            COLUMNS(__po_kept.*)) AS '\\0',
-        {results}
-    FROM __po_scored LEFT JOIN __po_kept ON __po_kept.{row} = __po_result.{row}, __po_shape
+    SELECT *, __po_{method}(
+        {row}_names, {row}_named, if({takes_defaults}, {row}_numeric, NULL), {{{options}}}
+    ) AS {row}_result
+    FROM __po_arguments
+), __po_unpacked AS (
+    SELECT unnest(if({row}_result.{places} IS NULL,
+            {source}, list_select({source}, {row}_result.{places}))) AS '\\0',
+        {unpacked}
+    FROM __po_scored
 )
 SELECT COLUMNS(lambda __po_column: NOT starts_with(__po_column, '{row}'))
-FROM __po_joined ORDER BY {place}
+FROM (SELECT {columns} AS '\\0', {results} FROM __po_unpacked)
 """
+# A model's group that sent no rows has no row to take its keys from.
+_KEYS_OF_ABSENT_GROUPS = """
+if({row} IS NULL,
+    cast_to_type(json_extract_string({keys}, concat('/', md5(lower(alias({source}))))), {source}),
+    {source})"""
+# Column names and types cannot be computed, but a struct's can: this is how the suffix gets in.
+_RESULTS = "unnest(cast_to_type(row({values}), from_json('null', json_object({types}))))"
 
 
 def register(connection: "DuckDBPyConnection") -> None:
@@ -104,29 +90,20 @@ def register(connection: "DuckDBPyConnection") -> None:
 
     add("describe", sql_arrow.describe_model, "VARCHAR", "native")
     for detector in (*DETECTORS, None):
-        columns = returned_columns(detector)
-        members = ", ".join(f"{name} {_SQL_TYPES[kind]}" for name, kind in columns.items())
+        columns = {name: _SQL_TYPES[kind] for name, kind in returned_columns(detector).items()}
+        lists = ", ".join(f"{name} {kind}[]" for name, kind in columns.items())
         name = detector.name if detector else "score"
-        add(name, sql_arrow.arrow_function(detector), f"STRUCT({members})[]")  # type: ignore[arg-type]
-        results = {
-            name: _SQL_TYPES[kind]
-            for name, kind in columns.items()
-            if not name.startswith(ROW_NUMBER)
-        }
+        add(name, sql_arrow.arrow_function(detector), f"STRUCT({lists})")  # type: ignore[arg-type]
+        results = {name: kind for name, kind in columns.items() if name not in (PLACES, KEYS)}
         connection.execute(_method_macro(detector, results) if detector else _score_macro(results))
 
 
 def returned_columns(detector: type[Detector] | None) -> dict[str, pl.DataType]:
     """What the Arrow function returns. For a model, that is every method's columns."""
     if detector and issubclass(detector, RowDetector):
-        return {ROW_NUMBER: pl.Int64(), **result_schema(detector)}
+        return {PLACES: pl.Int64(), **result_schema(detector)}
     # window_start returns as text, which casts to whichever type the time column has.
-    columns = {
-        ROW_NUMBER: pl.Int64(),
-        PLACE: pl.Int64(),
-        KEYS: pl.String(),
-        **window_schema(pl.String()),
-    }
+    columns = {PLACES: pl.Int64(), KEYS: pl.String(), **window_schema(pl.String())}
     for method in () if detector else ROW_DETECTORS:
         columns |= result_schema(method)
     return columns
@@ -136,18 +113,13 @@ def _method_macro(detector: type[Detector], results: dict[str, str]) -> str:
     # The subject comes first, so that it can be given by position.
     defaults = {detector.subject: None} | {field.name: field.default for field in fields(detector)}
     names = {name: f"concat('{name}', suffix)" for name in results}
-    if issubclass(detector, RowDetector):
-        select = _SELECT_ROWS.format(row=ROW_NUMBER, results=_results(results, names))
-    else:
-        names["window_start"] = (
-            f"""if("time" IS NULL, '{ROW_NUMBER}_unused', {names["window_start"]})"""
-        )
-        select = _select_windows(
-            results, names, '"time"', _NAMES.format("group_by"), "output = 'rows'"
-        )
     lists = ", ".join(_NAMES.format(f'"{option}"') for option in detector.column_options)
+    call = (detector.name, defaults, results, names, f"list_concat({lists})")
+    if issubclass(detector, RowDetector):
+        return _macro(*call, takes_defaults="features IS NULL")
+    names["window_start"] = f"""if("time" IS NULL, '{ROW_NUMBER}_none', {names["window_start"]})"""
     return _macro(
-        detector.name, defaults, f"list_concat({lists})", f'"{detector.subject}" IS NULL', select
+        *call, time='"time"', keys=_NAMES.format("group_by"), keeps_rows="output = 'rows'"
     )
 
 
@@ -158,50 +130,60 @@ def _score_macro(results: dict[str, str]) -> str:
         description = "__po_describe(model::VARCHAR, suffix::VARCHAR, output::VARCHAR)"
         return f"from_json(json_extract({description}, '{name}'), '\"{kind}\"')"
 
-    names = {name: f"coalesce({fact(name)}, '{ROW_NUMBER}_{name}')" for name in results}
-    select = _select_windows(
-        results, names, fact("time"), fact("keys", "VARCHAR[]"), fact("rows", "BOOLEAN")
-    )
-    defaults = dict.fromkeys(("model", "suffix", "start", "end", "output"))
-    return _macro("score", defaults, fact("columns", "VARCHAR[]"), "false", select)
-
-
-def _select_windows(
-    results: dict[str, str], names: dict[str, str], time: str, keys: str, keeps_rows: str
-) -> str:
-    # A misspelled time column must get as far as Python, whose error lists the columns.
-    column = f"if(contains(lower(typeof(__po_shape)), lower({time})), {time}, '{ROW_NUMBER}')"
-    start = f"typeof(struct_extract(__po_shape, {column}))"
-    return _SELECT_WINDOWS.format(
-        row=ROW_NUMBER,
-        place=PLACE,
-        keys=keys,
-        keeps_rows=keeps_rows,
-        results=_results(results, names, start),
-    )
-
-
-def _results(results: dict[str, str], names: dict[str, str], start_type: str = "") -> str:
-    types = {
-        name: start_type if name == "window_start" else f"'{kind}'"
-        for name, kind in results.items()
-    }
-    return _RESULTS.format(
-        values=", ".join(f"__po_result.{name}" for name in results),
-        types=", ".join(f"{names[name]}, {types[name]}" for name in results),
+    return _macro(
+        "score",
+        dict.fromkeys(("model", "suffix", "start", "end", "output")),
+        results,
+        {name: f"coalesce({fact(name)}, '{ROW_NUMBER}_{name}')" for name in results},
+        fact("columns", "VARCHAR[]"),
+        time=fact("time"),
+        keys=fact("keys", "VARCHAR[]"),
+        keeps_rows=fact("rows", "BOOLEAN"),
     )
 
 
 def _macro(
-    method: str, defaults: dict[str, Any], named: str, takes_defaults: str, select: str
+    method: str,
+    defaults: dict[str, Any],
+    results: dict[str, str],
+    names: dict[str, str],
+    named: str,
+    takes_defaults: str = "false",
+    time: str | None = None,
+    keys: str = "[]",
+    keeps_rows: str = "true",
 ) -> str:
+    """From `names` on, the arguments are SQL. `names` has each result column's name."""
     literals = {name: "NULL" if value is None else repr(value) for name, value in defaults.items()}
+    named_columns = _AMONG.format(row=ROW_NUMBER, every="false", names=named)
+    types = {name: f"'{kind}'" for name, kind in results.items()}
+    unpacked = {f"{ROW_NUMBER}_{name}": f"unnest({ROW_NUMBER}_result.{name})" for name in results}
+    if time:
+        # A misspelled time column must get as far as Python, whose error lists the columns.
+        found = f"contains(lower(typeof({ROW_NUMBER}_named)), lower({time}))"
+        times = f"struct_extract({ROW_NUMBER}_named, if({found}, {time}, '{ROW_NUMBER}'))"
+        unpacked[f"{ROW_NUMBER}_time"] = f"{times}[0]"
+        types["window_start"] = f"typeof({ROW_NUMBER}_time)"
+    if method == "score":
+        unpacked[KEYS] = f"unnest({ROW_NUMBER}_result.{KEYS})"
+    columns = f"COLUMNS(* EXCLUDE ({', '.join(unpacked)}))"
+    if method == "score":
+        columns = _KEYS_OF_ABSENT_GROUPS.format(row=ROW_NUMBER, keys=KEYS, source=columns)
+    helpers = (f"{ROW_NUMBER}_{name}" for name in ("names", "named", "numeric", "result"))
     return _MACRO.format(
         method=method,
         row=ROW_NUMBER,
+        places=PLACES,
+        source=f"COLUMNS(* EXCLUDE ({', '.join(helpers)}))",
         parameters=", ".join(f'"{name}" := {literal}' for name, literal in literals.items()),
-        named=named,
-        takes_defaults=takes_defaults,
         options=", ".join(f'"{name}": "{name}"' for name in defaults),
-        select=select,
+        kept=_AMONG.format(row=ROW_NUMBER, every=keeps_rows, names=keys) if time else "*",
+        named=named_columns,
+        takes_defaults=takes_defaults,
+        unpacked=", ".join(f"{value} AS {name}" for name, value in unpacked.items()),
+        columns=columns,
+        results=_RESULTS.format(
+            values=", ".join(f"{ROW_NUMBER}_{name}" for name in results),
+            types=", ".join(f"{names[name]}, {types[name]}" for name in results),
+        ),
     )

@@ -20,7 +20,7 @@ from polars_outliers.errors import ColumnError
 from polars_outliers.models.model import Model, load
 from polars_outliers.surfaces.frames import on_frame, prepare
 from polars_outliers.surfaces.models import scoring_call
-from polars_outliers.surfaces.sql import KEYS, PLACE, ROW_NUMBER, returned_columns
+from polars_outliers.surfaces.sql import KEYS, PLACES, ROW_NUMBER, returned_columns
 from polars_outliers.table.columns import (
     as_list,
     by_name,
@@ -38,17 +38,48 @@ def arrow_function(method: type[Detector] | None) -> Callable[..., pa.Array]:
     """With no method, the function scores with a saved model."""
 
     def score(*arguments: Any) -> pa.Array:
-        rows, names, options = (argument[0] for argument in arguments)
-        table = rows.values if rows.is_valid else pa.nulls(0, rows.type.value_type)
-        results = _judge(method, table, names.as_py()[1:], options.as_py())
-        packed = results.select(
-            (pl.col(name) if name in results.columns else pl.lit(None)).cast(kind).alias(name)
-            for name, kind in returned_columns(method).items()
+        names, named, numeric, options = (argument[0] for argument in arguments)
+        names = names.as_py()
+        if any(name.lower().startswith(ROW_NUMBER) for name in names[1:]):
+            raise ColumnError(f"Names that start with {ROW_NUMBER!r} are reserved. Rename it.")
+        lists = map(numeric.__getitem__, range(len(names)))
+        table = _to_table(
+            dict(zip(names, lists, strict=True)) if numeric.is_valid else {}, dict(named.items())
         )
-        array = packed.to_struct().rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-        return pa.LargeListArray.from_arrays([0, len(array)], array)
+        results = _judge(method, table, names[1:], options.as_py())
+        columns = returned_columns(method)
+        packed = [
+            _as_one_list(results.get_column(name, default=None), kind)
+            for name, kind in columns.items()
+        ]
+        return pa.StructArray.from_arrays(packed, list(columns))
 
     return score
+
+
+def _to_table(numeric: dict[str, pa.ListScalar], named: dict[str, pa.ListScalar]) -> pl.DataFrame:
+    """A column that was not sent has no list. Nor has any column of an empty table."""
+    is_empty = not named[ROW_NUMBER].is_valid
+    columns = {}
+    for name, values in (numeric | named).items():
+        kind = values.type.value_type
+        if values.is_valid:
+            columns[name] = _to_series(values.values)
+        elif is_empty and (name in named or _is_number(kind)):
+            columns[name] = _to_series(pa.nulls(0, kind))
+    return pl.DataFrame(columns)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _as_one_list(column: pl.Series | None, kind: pl.DataType) -> pa.Array:
+    """No list at all for a column of nulls: unpacking fills it in."""
+    if column is None or 0 < column.null_count() == len(column):
+        return pa.nulls(1, pa.large_list(pl.Series(dtype=kind).to_arrow().type))
+    values = column.cast(kind).rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    return pa.LargeListArray.from_arrays([0, len(values)], values)
 
 
 def describe_model(path: Any, suffix: Any, output: Any) -> str:
@@ -87,10 +118,8 @@ def _columns_of(detector: Detector, options: Iterable[str]) -> list[str]:
 
 
 def _judge(
-    method: type[Detector] | None, rows: pa.StructArray, names: list[str], options: dict[str, Any]
+    method: type[Detector] | None, table: pl.DataFrame, names: list[str], options: dict[str, Any]
 ) -> pl.DataFrame:
-    if any(name.lower().startswith(ROW_NUMBER) for name in names):
-        raise ColumnError(f"Column names that start with {ROW_NUMBER!r} are reserved. Rename it.")
     options = {
         name: float(value) if isinstance(value, Decimal) else value
         for name, value in options.items()
@@ -109,8 +138,7 @@ def _judge(
         option: _respell(getattr(detector, option), spelling) for option in detector.column_options
     }
     detector, names = replace(detector, **respelled), _respell(names, spelling)
-    arrays = zip(_respell(rows.type.names, spelling), map(rows.field, rows.type.names), strict=True)
-    table = pl.DataFrame({name: _to_series(array) for name, array in arrays})
+    table.columns = _respell(table.columns, spelling)
     schema = dict.fromkeys(names, pl.Null()) | table.drop(ROW_NUMBER).schema
     scorer = prepare(schema, detector, model)
 
@@ -121,13 +149,19 @@ def _judge(
         windows = on_frame(table, detector, model)
         results, places = windows[:, len(kept) :], _rows_with_keys(windows, table, kept)
     else:
-        results, places = (
-            scorer.run(table),
-            table.select(ROW_NUMBER, pl.col(ROW_NUMBER).alias(PLACE)),
-        )
+        results, places = scorer.run(table), pl.DataFrame(height=len(table))
+        if not table[ROW_NUMBER].is_sorted():  # threads packed the lists in pieces
+            order = _ascending(table[ROW_NUMBER])
+            results, places = results[order], (order + 1).to_frame(PLACES)
     return places.hstack(
         [column.alias(column.name.removesuffix(detector.suffix)) for column in results]
     )
+
+
+def _ascending(row_numbers: pl.Series) -> pl.Series:
+    order = np.empty(len(row_numbers), np.int64)
+    order[row_numbers.to_numpy() - 1] = np.arange(len(order))
+    return pl.Series(order)
 
 
 def _respell(names: Any, spelling: dict[str, str]) -> Any:
@@ -138,18 +172,17 @@ def _respell(names: Any, spelling: dict[str, str]) -> Any:
 
 def _rows_with_keys(windows: pl.DataFrame, table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """For each window, an input row that has its keys; and the keys as text, in case none has."""
-    rows = windows.with_row_index(PLACE)
     if not keys:
-        return rows.select(PLACE)
-    members = table.group_by(cs.by_name(keys)).agg(pl.col(ROW_NUMBER).min())
-    rows = rows.join(members, cs.by_name(keys), "left", nulls_equal=True, maintain_order="left")
+        return pl.zeros(len(windows), pl.Int64, eager=True).to_frame(PLACES)
+    members = table.with_row_index(PLACES, 1).group_by(cs.by_name(keys)).agg(pl.col(PLACES).min())
+    rows = windows.join(members, cs.by_name(keys), "left", nulls_equal=True, maintain_order="left")
     # A hash of the name, since a JSON path would read some characters of a name as syntax.
     named = (
         by_name(key).alias(md5(key.lower().encode(), usedforsecurity=False).hexdigest())
         for key in keys
     )
-    text = pl.struct(named).struct.json_encode() if rows[ROW_NUMBER].has_nulls() else pl.lit(None)
-    return rows.select(ROW_NUMBER, PLACE, text.alias(KEYS))
+    text = pl.struct(named).struct.json_encode() if rows[PLACES].has_nulls() else pl.lit(None)
+    return rows.select(pl.col(PLACES).fill_null(0), text.alias(KEYS))
 
 
 def _to_series(array: pa.Array) -> pl.Series:
@@ -159,8 +192,4 @@ def _to_series(array: pa.Array) -> pl.Series:
         days = 30 * parts["months"].astype(np.int64) + parts["days"]
         microseconds = days * 86_400_000_000 + parts["nanoseconds"] // 1000
         array = pa.array(microseconds, pa.duration("us"), mask=np.asarray(array.is_null()))
-    elif pa.types.is_union(array.type) or (
-        array.null_count == len(array) and pa.types.is_nested(array.type)
-    ):
-        array = pa.nulls(len(array))  # a column that was not sent, of a type Polars may lack
     return cast(pl.Series, pl.from_arrow(array))

@@ -179,8 +179,8 @@ class _Table:
         )
         distinct = collapse(apply_scales(numbers, self._groups, self.scales, method), self._groups)
         self._case_of_row: Ints = distinct.point_of_row
-        cases = Points(distinct.points, distinct.groups, distinct.copies, self._detector.manhattan)
-        self.cases = replace(cases, context=len(selection.context), categorical=coded)
+        space = (self._detector.manhattan, self._detector.search_mode)
+        self.cases = Points(*distinct[:3], *space, len(selection.context), coded)
 
     def report(self, baseline: verdicts.Baseline, result: Scores) -> None:
         results, case_of_row = self.results, self._case_of_row

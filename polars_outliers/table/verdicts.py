@@ -5,14 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.detectors.base import NeighbourDetector, RowDetector, StreamingDetector
+from polars_outliers.detectors.base import (
+    GraphDetector,
+    NeighbourDetector,
+    RowDetector,
+    StreamingDetector,
+)
 from polars_outliers.detectors.knmod.spanning_tree import components
-from polars_outliers.detectors.points import Points, Scores, State, lift_exceptions
+from polars_outliers.detectors.points import Points, Scores, State, lift_exceptions, voted_median
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.calls import log
+from polars_outliers.search.approximate import ApproximateIndex
 from polars_outliers.search.index import Index
 from polars_outliers.table import flags, missing
 
 _NEIGHBOURS_SHOWN = 5
+_EXACT_SHARE, _MOST_EXACT, _EXACT_ROUNDS = 0.05, 24_000, 4
 _CLUSTER_NEIGHBOURS, _CLUSTER_TIGHTNESS = 20, 0.5
 
 
@@ -38,6 +46,8 @@ def learn(detector: RowDetector, cases: Points, for_model: bool) -> tuple[Baseli
     """Score the cases, which are the distinct rows with their gaps, among themselves."""
     points, point_of_case = missing.complete(cases, detector.seed)
     result = detector.score(points)
+    if isinstance(detector, GraphDetector) and isinstance(points.index, ApproximateIndex):
+        result = _with_exact_top(detector, points, points.index, result)
     if for_model and isinstance(detector, StreamingDetector):
         result = detector.score_new(result.state, points)  # the cut must suit new rows' scores
     elif isinstance(detector, StreamingDetector):
@@ -65,6 +75,24 @@ def learn(detector: RowDetector, cases: Points, for_model: bool) -> tuple[Baseli
             )
     clusters = None if result.clusters is None else result.clusters[point_of_case]
     return baseline, Scores(scores, result.state, extras, clusters=clusters)
+
+
+def _with_exact_top(
+    detector: GraphDetector, points: Points, index: ApproximateIndex, result: Scores
+) -> Scores:
+    """A missed neighbour makes a row look stranger, so the strangest get their true neighbours."""
+    if detector.search == "auto":
+        log.warning(
+            f"{detector.name}: exact search of {len(index.points):,} distinct rows would be slow, "
+            'so it was approximate. search="exact" or "approximate" makes the choice yours.'
+        )
+    count = min(int(_EXACT_SHARE * len(index.points)), _MOST_EXACT) // _EXACT_ROUNDS
+    typical = points.groups.per_row(voted_median(result.values, points.copies, points.groups))
+    for _ in range(_EXACT_ROUNDS):
+        strangeness = np.where(index.is_exact, 0, (result.values / (typical + 1e-300))[index.order])
+        index.make_exact(np.sort(np.argsort(-strangeness, kind="stable")[:count]))
+        result = detector.score(points)
+    return result
 
 
 def apply(detector: RowDetector, baseline: Baseline, cases: Points) -> Scores:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from polars_outliers.detectors.base import NeighbourDetector, require_choice, require_count
-from polars_outliers.limits import MAX_K, MIN_GROUP_ROWS
+from polars_outliers.detectors.base import GraphDetector, require_choice
+from polars_outliers.limits import MIN_GROUP_ROWS
 
 if TYPE_CHECKING:
     from polars_outliers.detectors.points import Points, Scores, State
@@ -14,18 +14,15 @@ Metric = Literal["euclidean", "manhattan"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Classic(NeighbourDetector):
+class _Classic(GraphDetector):
     """Args:
-    k: How many distinct other rows make a neighbourhood. It shrinks to fit a small group.
     metric: "euclidean" or "manhattan".
     """
 
-    k: int = 20
     metric: Metric = "euclidean"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_count("k", self.k, least=1, limit=MAX_K)
         require_choice("metric", self.metric, Metric)
 
     @property

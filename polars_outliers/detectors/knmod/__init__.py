@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from polars_outliers.detectors.base import NeighbourDetector, require_count
-from polars_outliers.limits import MAX_K, MAX_NEIGHBOUR_PAIRS
+from polars_outliers.detectors.base import GraphDetector, require_count
+from polars_outliers.limits import MAX_NEIGHBOUR_PAIRS
 
 if TYPE_CHECKING:
     from polars_outliers.detectors.points import Points, Scores, State
@@ -12,14 +12,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Knmod(NeighbourDetector):
+class Knmod(GraphDetector):
     """Find lone outliers and small outlying clusters by cutting a minimum spanning tree.
 
     Adds `outlier_score`, `is_outlier`, `outlier_reason`, `outlier_cluster` and
     `outlier_cluster_size`.
 
     Args:
-    k: The size of a neighbourhood. It shrinks to fit a small group.
     max_cluster_size: The most rows in an outlying cluster; more are a normal population.
         By default the larger of `k` and the square root of the group's rows.
     """
@@ -27,12 +26,10 @@ class Knmod(NeighbourDetector):
     name = "knmod"
     finds_clusters = True
 
-    k: int = 20
     max_cluster_size: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_count("k", self.k, least=1, limit=MAX_K)
         if self.max_cluster_size is not None:
             size = self.max_cluster_size
             require_count("max_cluster_size", size, least=1, limit=MAX_NEIGHBOUR_PAIRS)

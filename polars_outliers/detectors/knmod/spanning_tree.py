@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel, step
-from polars_outliers.runtime.threads import run_ranges
+from polars_outliers.runtime.threads import run_aside, run_ranges
 from polars_outliers.search.index import Index, Neighbours
 
 # Neighbours this close to the k-th distance are left out, so that rounding settles no tie.
@@ -44,6 +44,8 @@ def spanning_tree(
 
 
 def _span(pieces: Iterable[Edges], count: int) -> Edges:
+    if count > _POINTS_PER_TASK:
+        return run_aside(lambda: _minimum_forest(_concatenate(pieces), count))
     return _minimum_forest(_concatenate(pieces), count)
 
 

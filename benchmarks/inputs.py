@@ -1,0 +1,85 @@
+"""Tables of many shapes, and each method's peer."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from pyod.models.pca import PCA
+from sklearn.ensemble import IsolationForest
+from sklearn.impute import SimpleImputer
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import LocalOutlierFactor
+
+ROW_METHODS = ("knmod", "lof", "knn", "inflo", "cof", "detect", "ospca", "conditional")
+COMPONENTS = 16
+PEERS = {
+    "LOF": lambda x: LocalOutlierFactor(20, n_jobs=-1).fit(x),
+    "IsolationForest": lambda x: IsolationForest(n_jobs=-1, random_state=0).fit(x).score_samples(x),
+    "PCA": lambda x: PCA().fit(x),
+    "GaussianMixture": lambda x: (
+        GaussianMixture(COMPONENTS, random_state=0).fit(x).score_samples(x)
+    ),
+}
+PEER_OF = dict.fromkeys(ROW_METHODS, "LOF") | {
+    "detect": "IsolationForest",
+    "ospca": "PCA",
+    "conditional": "GaussianMixture",
+}
+
+
+class Shape(NamedTuple):
+    rows: int
+    features: int
+    twist: str = ""
+    groups: int = 1
+
+    def __str__(self):
+        groups = f", {self.groups:,} groups" * (self.groups > 1)
+        return f"{self.rows:,} x {self.features}{groups}{', ' * bool(self.twist)}{self.twist}"
+
+    @property
+    def names(self):
+        return [f"x{place}" for place in range(self.features)]
+
+    def table(self):
+        """Five correlated, skewed clusters, and a `key` if there are groups."""
+        random = np.random.default_rng(self.features)
+        values = random.normal(size=(self.rows, self.features))
+        values += 0.5 * values @ random.normal(size=(self.features,) * 2) / self.features**0.5
+        values += random.normal(0, 2, (5, self.features))[random.integers(0, 5, self.rows)]
+        values[:, ::3] = np.exp(values[:, ::3] / 3)
+        if self.twist == "heavy duplicates":
+            values = values.round(1)[random.zipf(1.3, self.rows) % self.rows]
+        if self.twist == "30% missing":
+            values[random.random(values.shape) < 0.3] = np.nan
+        table = pl.DataFrame(np.asfortranarray(values), self.names, orient="row").fill_nan(None)
+        if self.twist == "sorted":
+            table = table.sort("x0")
+        if self.twist == "40 text columns":
+            words = pl.format("a note of some length, number {}", pl.int_range(pl.len()))
+            table = table.with_columns(words.shuffle(n).alias(f"text{n}") for n in range(40))
+        if self.groups > 1:
+            keys = random.random(self.rows) ** (4 if self.twist == "skewed" else 1)
+            table = table.with_columns(key=(keys * self.groups).astype(int))
+        return table
+
+    def call(self, method):
+        """The features and options for a method, or None if it cannot take this shape."""
+        options = {"group_by": "key"} if self.groups > 1 else {}
+        if method != "conditional":
+            return self.names, options
+        # With groups, the mixture's size follows each group's.
+        options = options or {"components": COMPONENTS}
+        return (
+            (self.names[:1], options | {"given": self.names[1:]})
+            if 1 < self.features <= 100
+            else None
+        )
+
+
+def run_peer(name, table, columns):
+    """From the table, as its user would: export, fill gaps if there are any, and fit."""
+    values = table.select(columns).to_numpy(order="c")
+    if table.select(columns).null_count().sum_horizontal().item():
+        values = SimpleImputer().fit_transform(values)
+    PEERS[name](values)
