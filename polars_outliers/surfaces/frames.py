@@ -5,7 +5,7 @@ The table layer is imported on first use, since numba and pandera are slow to lo
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import polars as pl
 
@@ -53,6 +53,10 @@ def prepare(schema: Schema, detector: Detector, model: Model | None) -> Scorer:
     )
 
 
+def is_spark(frame: object) -> bool:
+    return type(frame).__module__.startswith("pyspark.sql.") and hasattr(frame, "mapInArrow")
+
+
 def require_frame(frame: object, caller: str) -> None:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         raise OptionError(
@@ -62,6 +66,10 @@ def require_frame(frame: object, caller: str) -> None:
 
 
 def on_frame(frame: Frame, detector: Detector, model: Model | None = None) -> Frame:
+    if is_spark(frame):
+        from polars_outliers.surfaces.spark import on_spark
+
+        return cast(Frame, on_spark(cast(Any, frame), detector, model))
     require_frame(frame, "score" if model else detector.name)
     if isinstance(detector, Collective) and detector.output == "windows":
         return _by_window(frame, detector, model)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import date
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -12,7 +12,7 @@ from polars_outliers.detectors.base import Columns, Detector, RowDetector, requi
 from polars_outliers.detectors.collective import Collective, Output
 from polars_outliers.errors import OptionError
 from polars_outliers.models.model import Model, load
-from polars_outliers.surfaces.frames import Frame, on_frame, require_frame
+from polars_outliers.surfaces.frames import Frame, is_spark, on_frame, require_frame
 
 ModelSource = Model | str | PathLike[str]
 
@@ -21,8 +21,16 @@ def fit(
     frame: pl.DataFrame | pl.LazyFrame, method: str, features: Columns | None = None, **options: Any
 ) -> Model:
     """Fit any method, with its options, for later rows. `features` is collective's `value`."""
+    detector = make_detector(method, features, **options)
+    if is_spark(frame):
+        from polars_outliers.surfaces.spark import SparkParts
+
+        parts: Any = SparkParts(cast(Any, frame), detector)
+        return fit_detector(
+            parts if isinstance(detector, Collective) else parts.collect(), detector
+        )
     require_frame(frame, "fit")
-    return fit_detector(frame, make_detector(method, features, **options))
+    return fit_detector(frame, detector)
 
 
 def fit_detector(frame: pl.DataFrame | pl.LazyFrame, detector: Detector) -> Model:

@@ -12,6 +12,7 @@ import polars as pl
 
 from polars_outliers.detectors import DETECTORS, ROW_DETECTORS
 from polars_outliers.detectors.base import Detector, RowDetector
+from polars_outliers.limits import MAX_FEATURES
 from polars_outliers.table.columns import result_schema, window_schema
 
 if TYPE_CHECKING:
@@ -36,17 +37,18 @@ _AMONG = "COLUMNS(lambda __po_column: __po_column = '{row}' OR {every} OR list_c
 _MACRO = """
 CREATE OR REPLACE TEMP MACRO outliers_{method}(source, {parameters}) AS TABLE
 WITH __po_lists AS (
-    SELECT list(COLUMNS(*)) AS '\\0'
+    -- Binding thousands of columns takes seconds, so this limit is checked first.
+    SELECT list(COLUMNS(lambda __po_column, __po_place: if(__po_place > {limit} + 1 AND {too_many},
+        __po_refuse_width(__po_place), true))) AS '\\0'
     FROM (SELECT row_number() OVER () AS {row}, * FROM query_table(source))
 ), __po_arguments AS (
     SELECT {kept},
         [UNPACK(alias(COLUMNS(*)))] AS {row}_names,
         struct_pack(*{named}) AS {row}_named,
         -- The default features are numeric, so no other column's values need to reach Python.
-        row(UNPACK(if(
-            regexp_full_match(typeof(COLUMNS(*)), '([A-Z]*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*\\))..'),
-            COLUMNS(*), NULL)))
-            AS {row}_numeric
+        row(UNPACK(if(regexp_full_match(
+            typeof(COLUMNS(*)), '([A-Z]*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*\\))..'
+        ), COLUMNS(*), NULL))) AS {row}_numeric
     FROM __po_lists
 ), __po_scored AS (
     SELECT *, __po_{method}(
@@ -89,6 +91,7 @@ def register(connection: "DuckDBPyConnection") -> None:
             )  # type: ignore[call-overload]
 
     add("describe", sql_arrow.describe_model, "VARCHAR", "native")
+    add("refuse_width", sql_arrow.refuse_width, "BOOLEAN", "native")
     for detector in (*DETECTORS, None):
         columns = {name: _SQL_TYPES[kind] for name, kind in returned_columns(detector).items()}
         lists = ", ".join(f"{name} {kind}[]" for name, kind in columns.items())
@@ -174,6 +177,10 @@ def _macro(
         method=method,
         row=ROW_NUMBER,
         places=PLACES,
+        limit=MAX_FEATURES,
+        too_many=f"({takes_defaults} OR len({_NAMES.format('features')}) > {MAX_FEATURES})"
+        if "features" in defaults
+        else "false",
         source=f"COLUMNS(* EXCLUDE ({', '.join(helpers)}))",
         parameters=", ".join(f'"{name}" := {literal}' for name, literal in literals.items()),
         options=", ".join(f'"{name}": "{name}"' for name in defaults),

@@ -16,7 +16,8 @@ import pyarrow as pa
 
 from polars_outliers.detectors.base import Detector, RowDetector, require
 from polars_outliers.detectors.collective import Collective
-from polars_outliers.errors import ColumnError
+from polars_outliers.errors import ColumnError, LimitError
+from polars_outliers.limits import MAX_FEATURES
 from polars_outliers.models.model import Model, load
 from polars_outliers.surfaces.frames import on_frame, prepare
 from polars_outliers.surfaces.models import scoring_call
@@ -78,7 +79,7 @@ def _as_one_list(column: pl.Series | None, kind: pl.DataType) -> pa.Array:
     """No list at all for a column of nulls: unpacking fills it in."""
     if column is None or 0 < column.null_count() == len(column):
         return pa.nulls(1, pa.large_list(pl.Series(dtype=kind).to_arrow().type))
-    values = column.cast(kind).rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    values = column.cast(kind).rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     return pa.LargeListArray.from_arrays([0, len(values)], values)
 
 
@@ -96,6 +97,12 @@ def describe_model(path: Any, suffix: Any, output: Any) -> str:
     }
     lowered = {fact: [name.lower() for name in names] for fact, names in lists.items()}
     return json.dumps(facts | lowered | {name: name + detector.suffix for name in added})
+
+
+def refuse_width(_: Any) -> bool:
+    raise LimitError(
+        f"The table's columns are past the limit of {MAX_FEATURES:,} features. Name fewer."
+    )
 
 
 def _load(path: Any) -> Model:

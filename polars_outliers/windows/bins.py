@@ -37,6 +37,14 @@ class Sketch:
     def add(self, keys: Keys) -> None:
         self._keys, self._counts = _merge(self._keys, self._counts, keys, self._shifts, self._room)
 
+    def merge(self, other: "Sketch") -> None:
+        """The result is as if this sketch had seen the other's rows."""
+        self._shifts = np.maximum(self._shifts, other._shifts)
+        keys = np.concatenate((self._keys, other._keys))
+        order = np.argsort(keys)
+        self._keys, self._counts = keys[order], np.concatenate((self._counts, other._counts))[order]
+        self.add(np.empty(0, np.uint64))
+
     def bins(self, wanted: int, ordered: bool) -> Bins:
         """Bins of about equal mass, with thin ones at the tails and one for each common value."""
         scales = (self._keys >> np.uint64(CODE_BITS)).astype(np.int64)

@@ -1,10 +1,10 @@
 """Fit on past windows, and judge new ones against them, each on its own."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.detectors.collective.shape import Reference, judge_new_shapes
@@ -23,7 +23,7 @@ from polars_outliers.windows.evidence import (
     each_view,
     observations,
 )
-from polars_outliers.windows.grid import Batch, Grid, Known
+from polars_outliers.windows.grid import Batch, Grid, Known, Source
 from polars_outliers.windows.histograms import Histograms, count_in_bins
 from polars_outliers.windows.plan import Plan
 from polars_outliers.windows.verdicts import Verdicts
@@ -48,7 +48,7 @@ class FittedWindows(NamedTuple):
     cut: float
 
 
-def fit_windows(source: pl.DataFrame | pl.LazyFrame, plan: Plan) -> FittedWindows:
+def fit_windows(source: Source, plan: Plan) -> FittedWindows:
     if plan.options.against == "peers":
         raise OptionError("A model compares a window with the past, so against cannot be 'peers'.")
     verdicts = Verdicts(source, plan)
@@ -99,14 +99,16 @@ def _usual_hours(grid: Grid) -> tuple[int, int]:
     """The longest wait for a window's first row, and after its last, in all but the odd window."""
     calendar: Calendar = grid.calendar
 
+    never = np.full((2, len(calendar.phases)), np.iinfo(np.int64).max)
+
     def waits(batch: Batch) -> Ints:
-        result, timed = np.full((2, len(calendar.phases)), np.iinfo(np.int64).max), batch.slots >= 0
+        result, timed = never.copy(), batch.slots >= 0
         slots, times = batch.slots[timed], batch.times[timed]
         np.minimum.at(result[0], slots, times - calendar.edges[slots])
         np.minimum.at(result[1], slots, calendar.edges[slots + 1] - times)
         return result
 
-    least = np.minimum.reduce(list(grid.map_batches(waits)))
+    least = reduce(np.minimum, grid.summarise(lambda each: reduce(np.minimum, each(waits), never)))
     seen = least[:, least[0] < np.iinfo(np.int64).max]
     lead, trail = (
         1.25 * np.quantile(seen, 0.95, axis=1, method="lower")
@@ -116,9 +118,7 @@ def _usual_hours(grid: Grid) -> tuple[int, int]:
 
 
 class ModelVerdicts(Verdicts):
-    def __init__(
-        self, source: pl.DataFrame | pl.LazyFrame, plan: Plan, fitted: FittedWindows
-    ) -> None:
+    def __init__(self, source: Source, plan: Plan, fitted: FittedWindows) -> None:
         self._fitted = fitted
         super().__init__(source, plan, fitted.known)
 

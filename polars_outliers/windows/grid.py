@@ -4,7 +4,9 @@ A *cell* is one group's window. Each group has one more cell, at the very end of
 rows that have no window.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -47,29 +49,32 @@ class Known(NamedTuple):
     trail: int  # and from its last row to its end
 
 
+class Parts(ABC):
+    """A table that lies in parts, on other machines."""
+
+    @abstractmethod
+    def collect_schema(self) -> pl.Schema: ...
+
+    @abstractmethod
+    def map_parts(self, summarise: Callable[[Iterable[pl.DataFrame]], T]) -> Iterator[T]:
+        """Summarise each part where it lies. There is at least one summary."""
+
+
+Source = pl.DataFrame | pl.LazyFrame | Parts
+# Applies a function to each batch of one part.
+EachBatch = Callable[[Callable[[Batch], Any]], Iterator[Any]]
+
+
 class Grid:
-    def __init__(
-        self, source: pl.DataFrame | pl.LazyFrame, plan: Plan, known: Known | None = None
-    ) -> None:
-        self._known = known
-        self.plan, self._eager = plan, isinstance(source, pl.DataFrame)
+    def __init__(self, source: Source, plan: Plan, known: Known | None = None) -> None:
+        self.plan, self._source, self._known = plan, source, known
         self._located: list[Batch] | None = None
-        keys = [by_name(name).alias(f"key {place}") for place, name in enumerate(plan.keys)]
-        time = plan.clock.microseconds(by_name(plan.time)) if plan.clock else pl.lit(0, pl.Int64)
-        values = [by_name(name).alias(f"value {place}") for place, name in enumerate(plan.values)]
-        self._rows = source.lazy().select(*values, *keys, time=time)
-        names = [key.meta.output_name() for key in keys]
+        names = [f"key {place}" for place in range(len(plan.keys))]
         self._hash = pl.struct(names).hash() if names else pl.lit(0, pl.UInt64)
         if len(names) == 1:
             self._hash = pl.col(names[0]).hash()
 
-        span = {"first": pl.col("time").min(), "last": pl.col("time").max(), "rows": pl.len()}
-        census = (
-            self._rows.group_by(names).agg(**span).sort(names)
-            if names
-            else self._rows.select(**span)
-        )
-        groups = census.filter(pl.col("rows") > 0).collect(engine="streaming")
+        groups = _census(source, plan, names)
         if len(groups) > MAX_GROUPS:
             raise LimitError(f"{len(groups):,} groups are past the limit of {MAX_GROUPS:,}.")
         self.known_as = np.full(len(groups), -1)
@@ -138,17 +143,43 @@ class Grid:
         opening = (self.groups.positions == 0) & ~((self.slots == 0) & calendar.starts_whole)
         return opening | ((self.slots == len(calendar.phases) - 1) & (not calendar.ends_whole))
 
+    def summarise(self, function: Callable[[EachBatch], T]) -> Iterator[T]:
+        """Read the source once, for one summary of each of its parts.
+
+        `function` may be sent to other machines. A closure would take its kernels along, and each
+        machine would compile them again: pass a module's function, or a partial of one.
+        """
+        if isinstance(self._source, Parts):
+            return self._source.map_parts(partial(self._summarise_part, function))
+        return iter([function(self.map_batches)])
+
     def map_batches(self, function: Callable[[Batch], T]) -> Iterator[T]:
-        """Stream the source once, in order, working on as many batches as there are threads."""
-        time = pl.col("time").fill_null(_NO_TIME)
-        rows = self._rows.select(cs.starts_with("value"), time, hash=self._hash)
-        if not self._eager:
+        """Stream a frame once, in order, working on as many batches as there are threads."""
+        assert not isinstance(self._source, Parts)
+        rows = self._with_hashes(self._source)
+        if isinstance(self._source, pl.LazyFrame):
             frames = rows.collect_batches(chunk_size=_BATCH_ROWS)
             return _in_waves(lambda frame: function(self._batch(frame)), frames)
         # A frame may be inside a Polars callback, where a second stream could deadlock.
         if self._located is None:
             self._located = list(_in_waves(self._batch, rows.collect().iter_slices(_BATCH_ROWS)))
         return _in_waves(function, self._located)
+
+    def locate(self, frame: pl.DataFrame) -> Batch:
+        """Some of the source's rows."""
+        return self._batch(self._with_hashes(frame).collect())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": None, "_located": None}
+
+    def _summarise_part(
+        self, function: Callable[[EachBatch], T], frames: Iterable[pl.DataFrame]
+    ) -> T:
+        return function(lambda on_batch: map(on_batch, map(self.locate, frames)))
+
+    def _with_hashes(self, frame: pl.DataFrame | pl.LazyFrame) -> pl.LazyFrame:
+        time = pl.col("time").fill_null(_NO_TIME)
+        return _read(frame, self.plan).select(cs.starts_with("value"), time, hash=self._hash)
 
     def _batch(self, frame: pl.DataFrame) -> Batch:
         times, hashes = (read_only(frame[name]) for name in ("time", "hash"))
@@ -159,6 +190,34 @@ class Grid:
                 "The source gave other rows when it was read again. Collect it first."
             )
         return Batch(frame.drop("time", "hash"), times, groups, slots, cells)
+
+
+def _read(frame: pl.DataFrame | pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
+    keys = [by_name(name).alias(f"key {place}") for place, name in enumerate(plan.keys)]
+    time = plan.clock.microseconds(by_name(plan.time)) if plan.clock else pl.lit(0, pl.Int64)
+    values = [by_name(name).alias(f"value {place}") for place, name in enumerate(plan.values)]
+    return frame.lazy().select(*values, *keys, time=time)
+
+
+def _census(source: Source, plan: Plan, keys: list[str]) -> pl.DataFrame:
+    """Each group's keys and its first and last time, in key order."""
+
+    def spans(rows: pl.LazyFrame, first: str, last: str) -> pl.DataFrame:
+        span = {"first": pl.col(first).min(), "last": pl.col(last).max(), "rows": pl.len()}
+        groups = rows.group_by(keys).agg(**span).sort(keys) if keys else rows.select(**span)
+        return groups.filter(pl.col("rows") > 0).collect(engine="streaming")
+
+    if not isinstance(source, Parts):
+        return spans(_read(source, plan), "time", "time")
+    schema = source.collect_schema()
+    nothing = _census(pl.DataFrame(schema=schema), plan, keys)
+
+    def joined(censuses: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        return reduce(
+            lambda a, b: spans(pl.concat([a, b]).lazy(), "first", "last"), censuses, nothing
+        )
+
+    return joined(source.map_parts(lambda frames: joined(_census(f, plan, keys) for f in frames)))
 
 
 def _whole_where_rows_reach(

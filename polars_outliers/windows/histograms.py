@@ -1,5 +1,6 @@
 """Reduce a stream of rows to histograms: one pass chooses the bins, and one counts."""
 
+from functools import partial
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from polars_outliers.windows.bins import (
     sorted_keys,
 )
 from polars_outliers.windows.codes import Variable, encode, variables
-from polars_outliers.windows.grid import Batch, Grid
+from polars_outliers.windows.grid import Batch, EachBatch, Grid
 
 _ROOM_PER_BIN = 24
 _ROOM_FOR_CATEGORIES = 4096
@@ -56,28 +57,34 @@ class Histograms(NamedTuple):
 def count_rows(grid: Grid, per_group: bool) -> Histograms:
     """Bin each group on its own scale, or all groups on one."""
     scale_of_group = np.arange(len(grid.groups), dtype=np.int32) * np.int32(per_group)
-    scale_count, wanted = len(grid.groups) if per_group else 1, grid.plan.options.bins
+    found, wanted = variables(grid), grid.plan.options.bins
+    parts = grid.summarise(
+        partial(_sketch, grid, scale_of_group, len(grid.groups) if per_group else 1)
+    )
+    sketches = next(parts)
+    for more in parts:
+        for sketch, other in zip(sketches, more, strict=True):
+            sketch.merge(other)
+    bins = [
+        sketch.bins(wanted, v.kind != "category") for v, sketch in zip(found, sketches, strict=True)
+    ]
+    return count_in_bins(grid, bins, scale_of_group)
 
-    found = variables(grid)
+
+def _sketch(grid: Grid, scale_of_group: Ints, scale_count: int, each: EachBatch) -> list[Sketch]:
+    found, room = variables(grid), _ROOM_PER_BIN * grid.plan.options.bins
     sketches = [
-        Sketch(
-            scale_count, _ROOM_FOR_CATEGORIES if v.kind == "category" else _ROOM_PER_BIN * wanted
-        )
-        for v in found
+        Sketch(scale_count, _ROOM_FOR_CATEGORIES if v.kind == "category" else room) for v in found
     ]
 
     def keys_of(batch: Batch) -> list[Keys]:
         scales = _scales_of(batch.groups, batch.slots, scale_of_group)
         return [sorted_keys(scales, encode(variable, batch, grid)) for variable in found]
 
-    for keys in grid.map_batches(keys_of):
+    for keys in each(keys_of):
         for sketch, column in zip(sketches, keys, strict=True):
             sketch.add(column)
-
-    bins = [
-        sketch.bins(wanted, v.kind != "category") for v, sketch in zip(found, sketches, strict=True)
-    ]
-    return count_in_bins(grid, bins, scale_of_group)
+    return sketches
 
 
 @kernel
@@ -92,39 +99,53 @@ def count_in_bins(
     grid: Grid, bins: list[Bins], scale_of_group: Ints, unseen: bool = False
 ) -> Histograms:
     found, scale_of_group = variables(grid), scale_of_group.astype(np.int32)
-    single = [
-        Histogram(variable, own, np.zeros((grid.cell_count, own.lows.shape[1]), np.int32))
-        for variable, own in zip(found, bins, strict=True)
+    places = range(len(found))
+    pairs = combinations(places, 2) if len(found) <= _ALL_PAIRS_UP_TO else pairwise(places)
+    joined = [(a, b) for a, b in pairs if found[a].place != found[b].place]
+    parts = grid.summarise(partial(_count, grid, bins, joined, scale_of_group, unseen))
+    tables, moments = next(parts)
+    for more_tables, more_moments in parts:
+        for counts, more in zip(tables, more_tables, strict=True):
+            counts += more
+        if moments and more_moments:
+            moments.merge(more_moments)
+    single = list(map(Histogram, found, bins, tables))
+    joint = [
+        JointHistogram(single[a], single[b], counts)
+        for (a, b), counts in zip(joined, tables[len(single) :], strict=True)
     ]
-    places = range(len(single))
-    pairs = combinations(places, 2) if len(single) <= _ALL_PAIRS_UP_TO else pairwise(places)
-    joint = {
-        (a, b): JointHistogram(single[a], single[b], np.zeros((grid.cell_count, SIDE**2), np.int32))
-        for a, b in pairs
-        if found[a].place != found[b].place
-    }
+    return Histograms(single, joint, scale_of_group, moments.counts() if moments else None)
+
+
+def _count(
+    grid: Grid,
+    bins: list[Bins],
+    pairs: list[tuple[int, int]],
+    scale_of_group: Ints,
+    unseen: bool,
+    each: EachBatch,
+) -> tuple[list[Ints], "_Moments | None"]:
+    """Counts by (cell, bin), for each variable and then for each pair."""
+    found = variables(grid)
+    widths = [own.lows.shape[1] for own in bins] + [SIDE**2] * len(pairs)
+    tables: list[Ints] = [np.zeros((grid.cell_count, width), np.int32) for width in widths]
     moments = _Moments(grid.cell_count) if any(v.is_timing for v in found) else None
 
     def bins_of(batch: Batch) -> tuple[Batch, list[Ints]]:
         scales, chosen = _scales_of(batch.groups, batch.slots, scale_of_group), []
-        for variable, own, _ in single:
+        for variable, own in zip(found, bins, strict=True):
             codes = encode(variable, batch, grid)
             places = assign_bins(own.lows, scales, codes)
             chosen.append(mark_unseen(own, scales, codes, places) if unseen else places)
-        quarters = [
-            h.bins.coarse[scales, at] for h, at in zip(single, chosen, strict=True) if joint
-        ]
-        return batch, chosen + [quarters[a] * SIDE + quarters[b] for a, b in joint]
+        quarters = [own.coarse[scales, at] for own, at in zip(bins, chosen, strict=True) if pairs]
+        return batch, chosen + [quarters[a] * SIDE + quarters[b] for a, b in pairs]
 
-    tables = [histogram.counts for histogram in single] + [pair.counts for pair in joint.values()]
-    for batch, chosen in grid.map_batches(bins_of):
+    for batch, chosen in each(bins_of):
         for counts, column_bins in zip(tables, chosen, strict=True):
             _tally(counts, batch.cells, column_bins)
         if moments:
             moments.add(batch)
-    return Histograms(
-        single, list(joint.values()), scale_of_group, moments.counts() if moments else None
-    )
+    return tables, moments
 
 
 class _Moments:
@@ -142,6 +163,10 @@ class _Moments:
             (batch.times[batch.slots >= 0] % _MINUTE).any()
         )
         _mark(self._bits, batch.cells, batch.times)
+
+    def merge(self, other: "_Moments") -> None:
+        self._bits |= other._bits
+        self._has_seconds |= other._has_seconds
 
     def counts(self) -> Floats | None:
         """None for coarse timestamps, which separate events share too."""

@@ -1,13 +1,15 @@
 """Bins in the user's units."""
 
+from collections.abc import Iterable
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from polars_outliers.runtime.arrays import Ints
 from polars_outliers.windows.codes import category_codes, number_of
-from polars_outliers.windows.grid import Grid
+from polars_outliers.windows.grid import EachBatch, Grid
 from polars_outliers.windows.histograms import Histogram
 
 _ONE_VALUE = 0.95  # of a bin
@@ -74,20 +76,28 @@ class Labels:
         """Read the source once more, for each cell's values, commonest first."""
         owners = np.full(self._grid.cell_count, _OTHER_CELLS)
         owners[self._cells] = self._cells
-        counts = pl.DataFrame(schema={"cell": pl.Int64, "name": pl.String, "len": pl.UInt32})
-        for batch in self._grid.map_batches(lambda batch: batch):
-            names = batch.values.to_series(place).cast(pl.String)
-            new = (
-                pl.DataFrame({"cell": owners[batch.cells], "name": names})
-                .group_by("cell", "name")
-                .len()
-            )
-            counts = pl.concat([counts, new]).group_by("cell", "name").sum()
+        counts = _added_up(self._grid.summarise(partial(_count_names, place, owners)))
         counts = counts.sort("cell", "len", "name", descending=True)
         return {
             cell: (category_codes(part["name"]), part["name"])
             for (cell,), part in counts.partition_by("cell", as_dict=True).items()
         }
+
+
+def _count_names(place: int, owners: Ints, each: EachBatch) -> pl.DataFrame:
+    return _added_up(
+        pl.DataFrame({"cell": owners[cells], "name": values.to_series(place).cast(pl.String)})
+        .group_by("cell", "name")
+        .len()
+        for values, *_, cells in each(lambda batch: batch)
+    )
+
+
+def _added_up(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    counts = pl.DataFrame(schema={"cell": pl.Int64, "name": pl.String, "len": pl.UInt32})
+    for part in parts:
+        counts = pl.concat([counts, part]).group_by("cell", "name").sum()
+    return counts
 
 
 def _show(number: float, width: float, histogram: Histogram) -> str:

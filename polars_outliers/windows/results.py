@@ -14,12 +14,11 @@ from polars_outliers.table.reasons import UNKNOWN_GROUP
 from polars_outliers.windows import reasons
 from polars_outliers.windows.evidence import FEWEST_WINDOWS
 from polars_outliers.windows.fitted import FittedWindows, ModelVerdicts
+from polars_outliers.windows.grid import Source
 from polars_outliers.windows.histograms import Histogram
 from polars_outliers.windows.labels import Labels
 from polars_outliers.windows.plan import Plan
 from polars_outliers.windows.verdicts import Verdicts
-
-Source = pl.DataFrame | pl.LazyFrame
 
 
 def judge(source: Source, plan: Plan, fitted: FittedWindows | None) -> Verdicts:
@@ -34,9 +33,23 @@ def for_windows(source: Source, plan: Plan, fitted: FittedWindows | None) -> pl.
 def for_rows(source: pl.DataFrame, plan: Plan, fitted: FittedWindows | None) -> pl.DataFrame:
     """The result columns of each input row's window."""
     verdicts = judge(source, plan, fitted)
-    filled = verdicts.cell_rows > 0
     cells = np.concatenate([np.empty(0, int), *verdicts.grid.map_batches(lambda b: b.cells)])
-    return _columns(verdicts, np.flatnonzero(filled))[(np.cumsum(filled) - 1)[cells]]
+    return RowVerdicts(verdicts).of_cells(cells)
+
+
+class RowVerdicts:
+    """Gives rows their window's result columns, on any machine."""
+
+    def __init__(self, verdicts: Verdicts) -> None:
+        filled = verdicts.cell_rows > 0
+        self._grid, self._places = verdicts.grid, np.cumsum(filled) - 1
+        self._columns = _columns(verdicts, np.flatnonzero(filled))
+
+    def of_cells(self, cells: Ints) -> pl.DataFrame:
+        return self._columns[self._places[cells]]
+
+    def __call__(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return self.of_cells(self._grid.locate(rows).cells)
 
 
 def named_distributions(source: Source, plan: Plan, window: Mapping[str, Any]) -> pl.DataFrame:

@@ -1,7 +1,6 @@
 """From a table to a verdict on each of its windows."""
 
 import numpy as np
-import polars as pl
 
 from polars_outliers.detectors.collective.volume import Series, Volume, judge_volumes, repeats
 from polars_outliers.detectors.points import Points
@@ -9,7 +8,7 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.table.flags import cuts_for_share
 from polars_outliers.windows.evidence import ENOUGH_HISTORY, Evidence, compare
-from polars_outliers.windows.grid import Grid, Known
+from polars_outliers.windows.grid import Grid, Known, Source
 from polars_outliers.windows.histograms import Histograms, count_rows
 from polars_outliers.windows.plan import Plan
 
@@ -19,9 +18,7 @@ DEFAULT_CUT = 4.5
 class Verdicts:
     """Arrays here have one entry per window of the grid, unless they say otherwise."""
 
-    def __init__(
-        self, source: pl.DataFrame | pl.LazyFrame, plan: Plan, known: Known | None = None
-    ) -> None:
+    def __init__(self, source: Source, plan: Plan, known: Known | None = None) -> None:
         self.grid = grid = Grid(source, plan, known)
         options, count = plan.options, grid.window_count
         self._against = options.against if plan.clock else "all"

@@ -152,5 +152,5 @@ def test_values_too_large_to_leave_unscaled_are_refused(detect):
 
 
 def test_too_many_features_are_refused(knmod):
-    with refused("4,097 features are past the limit of 4,096"):
+    with refused("past the limit of 4,096"):
         knmod(table(np.zeros((1, 4097))))
