@@ -6,7 +6,8 @@ import pytest
 from scipy.stats import multivariate_normal
 
 import polars_outliers as po
-from polars_outliers.detectors.conditional import mixture, scoring
+from polars_outliers.detectors.conditional import em, fitting, mixture
+from polars_outliers.runtime.groups import Groups
 from tests.scenes import flagged, table
 from tests.surfaces import refused
 
@@ -104,11 +105,11 @@ def test_the_likelihood_rises_with_every_step(variant, monkeypatch):
     histories = []
 
     def run_em(*arguments):
-        sums, history = mixture.run_em(*arguments)
-        histories.append(history)
+        sums, history = em.run_em(*arguments)
+        histories.append(np.ravel(history))
         return sums, history
 
-    monkeypatch.setattr(scoring, "run_em", run_em)
+    monkeypatch.setattr(fitting, "run_em", run_em)
     x = np.random.default_rng(0).uniform(0, 6, (3000, 2))
     po.conditional(
         table(np.column_stack((x, np.sin(x).sum(axis=1)))), given=["x0", "x1"], variant=variant
@@ -120,12 +121,11 @@ def test_the_likelihood_rises_with_every_step(variant, monkeypatch):
 def test_one_components_likelihood_is_a_gaussians():
     random = np.random.default_rng(0)
     z = random.normal(size=(20_000, 3)) @ random.normal(size=(3, 3)) * 10
-    layout = mixture.Layout(judged=1, numeric=3, categorical=0, regress=True)
-    terms = layout.terms(z, np.empty((len(z), 0), int))
-    totals = terms.sum(axis=1)[None]
-    likelihood = mixture.expectation(
-        mixture.Sums(totals, totals, np.ones((1, 1))), layout, terms, np.ones(len(z))
-    )[1]
+    rows = mixture.Rows(z, np.empty((len(z), 0), int), judged=1, regress=True)
+    sample = em.Sample(rows, Groups.of_sizes([len(z)]), np.ones(len(z)), np.zeros((1, 1)))
+    one = Groups.of_sizes([1])
+    sums = em.nearest_seeds(sample, one, np.zeros(1, int), np.ones(2))
+    (likelihood,) = em.expectation(mixture.Mixtures(sums, one), sample, np.ones(1, bool))[1]
     assert likelihood == pytest.approx(
         multivariate_normal(z.mean(axis=0), np.cov(z.T)).logpdf(z).sum(), rel=1e-4
     )

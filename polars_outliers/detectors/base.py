@@ -136,6 +136,8 @@ class GraphDetector(NeighbourDetector):
 class StreamingDetector(RowDetector):
     """A model of this kind keeps only statistics, and can go on learning. It accepts NaN."""
 
+    scores_members_as_new: ClassVar[bool] = False
+
     @abstractmethod
     def score_new(self, state: "State", new: "Points") -> "Scores":
         """Score new points, each on its own."""

@@ -105,6 +105,8 @@ def lift_exceptions(scores: Floats, points: Points) -> Floats:
 
 def sorted_votes(values: Floats, copies: Ints, groups: Groups) -> tuple[Floats, Groups]:
     """Each point's value once per vote, ascending within each group."""
+    if copies.max(initial=1) == 1 == copies.min(initial=1):
+        return groups.sort(values), groups
     weights = votes(copies)
     ballots = Groups.of_sizes(groups.sum(weights).astype(np.int64))
     return ballots.sort(np.repeat(values, weights)), ballots

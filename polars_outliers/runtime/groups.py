@@ -48,16 +48,22 @@ class Groups:
         """The grouping of some rows, given in ascending order."""
         return type(self)(np.searchsorted(rows, self.offsets))
 
+    def pieces(self, most_rows: int) -> tuple["Groups", "Groups"]:
+        """The rows in runs of at most `most_rows` within a group, and each group's runs."""
+        of_group = Groups.of_sizes(-(-self.sizes // most_rows))
+        starts = of_group.per_row(self.starts) + most_rows * of_group.positions
+        return Groups(np.append(starts, self.offsets[-1])), of_group
+
     def where(self, keep: Bools) -> Self:
         return self.subset(np.flatnonzero(keep))
 
     def sum(self, values: NDArray[Any]) -> Floats:
-        totals = np.zeros(len(self))
+        totals = np.zeros((len(self), *values.shape[1:]))
         filled = self.sizes > 0
         totals[filled] = np.add.reduceat(values, self.starts[filled], dtype=np.float64)
         return totals
 
-    def sort(self, values: Floats) -> Floats:
+    def sort(self, values: NDArray[Any]) -> NDArray[Any]:
         """A copy in which each group is ascending, with NaN last."""
         result = values.copy()
         several = self.sizes > 1
@@ -70,6 +76,12 @@ class Groups:
         """The rows, with each group in ascending order of `values`."""
         order = np.argsort(values)
         return order if len(self) == 1 else order[order_by_group(self.ids[order], len(self))]
+
+    def quantile_of(self, values: Floats, share: float) -> Floats:
+        """`quantile` of values in any order."""
+        if len(self) == 1 and len(values):
+            return self.quantile(np.partition(values, int(share * (len(values) - 1))), share)
+        return self.quantile(self.sort(values), share)
 
     def quantile(self, ascending: Floats, share: float) -> Floats:
         """The value at or just below `share` of each sorted group; NaN for an empty group."""

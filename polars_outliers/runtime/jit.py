@@ -30,6 +30,14 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
+def routine(function: F) -> F:
+    """Like `step`, but compiled once and called, for a part that is long or used in many places."""
+    compiler = numba.njit(
+        _nrt=False, no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS
+    )
+    return cast(F, compiler(function))
+
+
 def step(function: F) -> F:
     """Compile a part of a kernel. It may not allocate, and so pays for no reference counts.
 

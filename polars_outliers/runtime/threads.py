@@ -8,14 +8,18 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import copy_context
+from itertools import pairwise
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from polars_outliers.runtime.calls import Progress, stop_if_interrupted
+from polars_outliers.runtime.groups import Groups
 
 T = TypeVar("T")
 _POLL_SECONDS, _GRACE_SECONDS = 0.05, 0.5
+_WORK_PER_TASK = 2_000_000
 
 
 def thread_count() -> int:
@@ -43,6 +47,13 @@ def run_ranges(
     """Call `function(start, stop, *shared)` over consecutive chunks of `range(count)`."""
     tasks = ((start, min(start + chunk, count), *shared) for start in range(0, count, chunk))
     return run_tasks(function, tasks, progress)
+
+
+def run_pieces(function: Callable[..., T], pieces: Groups, work: int, *shared: Any) -> list[T]:
+    """`run_ranges` over pieces of uneven size. `work` is about the operations that a row takes."""
+    rows = np.arange(0, pieces.offsets[-1], 1 + _WORK_PER_TASK // work)
+    edges = [*np.unique(np.searchsorted(pieces.starts, rows)).tolist(), len(pieces)]
+    return run_tasks(function, ((a, b, *shared) for a, b in pairwise(edges) if a < b))
 
 
 def run_aside(function: Callable[..., T], *arguments: Any) -> T:

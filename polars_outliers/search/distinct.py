@@ -22,14 +22,23 @@ class Distinct(NamedTuple):
     point_of_row: Ints
 
 
-def collapse(rows: Floats, groups: Groups) -> Distinct:
-    """Find the distinct rows of each group. Rows are copies when their bits are equal."""
+def collapse(rows: Floats, groups: Groups, any_order: bool = False) -> Distinct:
+    """Find the distinct rows of each group. Rows are copies when their bits are equal.
+
+    With `any_order`, rows that have no copies stay as they are.
+    """
     bits, hashes = rows.view(np.uint64), np.empty(len(rows), np.uint64)
     chunk = 1 + _VALUES_PER_TASK // rows.shape[1]
     # Leaving out columns of zeros means that a constant column does not change the order.
     used = np.flatnonzero(np.any(run_ranges(_any_bits, len(rows), chunk, bits), axis=0))
     run_ranges(_hash_rows, len(rows), chunk, bits, used, hashes)
-    first_rows, point_of_row = _number_runs(bits, hashes, groups.argsort(hashes), groups.offsets)
+    # Sorting keys that end in their row number is four times as fast as an argsort.
+    row_bits = np.uint64(len(hashes).bit_length())
+    keys = groups.sort(hashes >> row_bits << row_bits | np.arange(len(hashes), dtype=np.uint64))
+    order, has_copies = _settle_ties(keys, row_bits, hashes, groups.offsets)
+    if any_order and not has_copies:
+        return Distinct(rows, groups, np.ones(len(rows), np.int64), np.arange(len(rows)))
+    first_rows, point_of_row = _number_runs(bits, hashes, order, groups.offsets)
     points = np.empty((len(first_rows), rows.shape[1]))
 
     def gather(start: int, stop: int) -> None:
@@ -38,6 +47,25 @@ def collapse(rows: Floats, groups: Groups) -> Distinct:
     run_ranges(gather, len(points), chunk)
     distinct = Groups(np.searchsorted(groups.ids[first_rows], np.arange(len(groups) + 1)))
     return Distinct(points, distinct, np.bincount(point_of_row), point_of_row)
+
+
+@kernel
+def _settle_ties(
+    keys: NDArray[np.uint64], row_bits: np.uint64, hashes: NDArray[np.uint64], offsets: Ints
+) -> tuple[Ints, bool]:
+    """The rows in order of their whole hash, and whether two in a group have the same."""
+    order, has_copies = np.empty(len(keys), np.int64), False
+    for group in range(len(offsets) - 1):
+        run = offsets[group]
+        for end in range(offsets[group], offsets[group + 1]):
+            row, place = np.int64(keys[end] ^ keys[end] >> row_bits << row_bits), end
+            run = run if keys[end] >> row_bits == keys[run] >> row_bits else end
+            while place > run and hashes[order[place - 1]] > hashes[row]:
+                order[place] = order[place - 1]
+                place -= 1
+            order[place] = row
+            has_copies |= place > run and hashes[order[place - 1]] == hashes[row]
+    return order, has_copies
 
 
 @kernel

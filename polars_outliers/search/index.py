@@ -83,17 +83,15 @@ class Index:
         if skip is not None:
             rules = self._rules(np.where(skip, _NEW_POINT, rules.labels), rules.floors)
         points = np.ascontiguousarray(points, np.float64)
+        labels, nearest = np.full(len(points), _NEW_POINT), _allocate(len(points), k)
+        if self.groups.sizes.max(initial=0) <= LANES * min(points.shape[1], _BRUTE_FORCE_LEAVES):
+            # So few leaves in so many dimensions are all scanned, in whatever order queries come.
+            self._search(rules, _in_packets(points, labels, groups), nearest)
+            return _finish(nearest)
         # A tree over the queries packs near ones, and ones that lack the same features, together.
-        packed = build_forest(np.where(np.isnan(points), -1e9, points), groups)
-        queries = Queries(
-            points[packed.order],
-            np.full(len(points), _NEW_POINT),
-            packed.leaf_rows,
-            Groups(packed.group_leaves).ids,
-        )
-        nearest = _allocate(len(points), k)
-        self._search(rules, queries, nearest)
-        return Neighbours(*(_undo(packed.order, found) for found in _finish(nearest)))
+        order = build_forest(np.where(np.isnan(points), -1e9, points), groups).order
+        self._search(rules, _in_packets(points[order], labels, groups), nearest)
+        return Neighbours(*(_undo(order, found) for found in _finish(nearest)))
 
     def nearest_outside(self, rows: Ints, labels: Ints, floors: Floats) -> Neighbours:
         """For ascending `rows`, the nearest point with another label.
@@ -122,9 +120,7 @@ class Index:
         return Neighbours(*(np.where(past_itself, part[:, 1:], part[:, :k]) for part in found))
 
     def _own_points(self, rows: Ints, labels: Ints) -> Queries:
-        groups = self.groups.subset(rows)
-        starts = np.flatnonzero(groups.positions % LANES == 0)
-        return Queries(self.points[rows], labels, np.append(starts, len(rows)), groups.ids[starts])
+        return _in_packets(self.points[rows], labels, self.groups.subset(rows))
 
     def _best_bin_first(
         self, rules: Rules, queries: Queries, nearest: Nearest, max_backtracks: int
@@ -179,6 +175,11 @@ class Index:
             for group in np.flatnonzero(leaves.sizes >= _BRUTE_FORCE_LEAVES).tolist()
             if self.leaves_scanned(group, k) > _BRUTE_FORCE_SCAN_SHARE * leaves.sizes[group]
         ]
+
+
+def _in_packets(points: Floats, labels: Ints, groups: Groups) -> Queries:
+    packets, of_group = groups.pieces(LANES)
+    return Queries(points, labels, packets.offsets, of_group.ids)
 
 
 def _progress() -> Progress:

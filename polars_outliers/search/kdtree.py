@@ -42,14 +42,13 @@ def build_forest(
     points: Floats, groups: Groups, manhattan: bool = False, oblique: bool = False
 ) -> Forest:
     """Oblique splits follow the principal direction, which gives rounder leaves in worse boxes."""
-    leaves = Groups.of_sizes(-(-groups.sizes // LANES))
+    rows, leaves = groups.pieces(LANES)
     leaf_count, features = int(leaves.offsets[-1]), points.shape[1]
-    leaf_starts = leaves.per_row(groups.starts) + LANES * leaves.positions
     forest = Forest(
         points=np.empty_like(points),
         order=np.arange(len(points)),
         group_leaves=leaves.offsets,
-        leaf_rows=np.append(leaf_starts, len(points)),
+        leaf_rows=rows.offsets,
         split_feature=np.zeros(leaf_count, np.int64),
         split_value=np.zeros(leaf_count),
         low=np.empty((2 * leaf_count, features)),

@@ -103,6 +103,17 @@ def splat(builder: Any, value: Any) -> Any:
     return cgutils.pack_array(builder, [_repeat(builder, value, _PIECE_LANES)] * _PIECES.count)
 
 
+@_operation(_LANES, None)
+def load(builder: Any, memory: Any) -> Any:
+    return cgutils.pack_array(builder, list(_load_pieces(builder, memory, _I32(0))))
+
+
+@_operation(_LANES, _LANES, types.float32)
+def times(builder: Any, lanes: Any, factor: Any) -> Any:
+    factor = _repeat(builder, factor, _PIECE_LANES)
+    return cgutils.pack_array(builder, [builder.fmul(p, factor) for p in _pieces(builder, lanes)])
+
+
 @_operation(_LANES, None, types.float32)
 def load_at_least(builder: Any, memory: Any, least: Any) -> Any:
     """The first 64 values of an array, each raised to `least`."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions, types
-from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema, to_arrow_type
 
 from polars_outliers.detectors.base import Detector, RowDetector
 from polars_outliers.detectors.collective import Collective
@@ -99,6 +99,8 @@ def on_spark(frame: DataFrame, detector: Detector, model: Model | None) -> DataF
     bucket = functions.pmod(
         functions.xxhash64(*(parts.aliases[key] for key in keys)), functions.lit(count)
     )
+    schema, names = _extended(parts, scorer.added)
+    arrow_schema = to_arrow_schema(schema, timezone="UTC")
     read, cluster = parts.read, "outlier_cluster" + detector.suffix
 
     def on_bucket(key: tuple[pa.Scalar, ...], table: pa.Table) -> pa.Table:
@@ -107,9 +109,8 @@ def on_spark(frame: DataFrame, detector: Detector, model: Model | None) -> DataF
             added = added.with_columns(
                 (added[cluster].cast(pl.Int64) - 1) * count + key[0].as_py() + 1
             )
-        return _append(table, added)
+        return _append(table, added).cast(arrow_schema)  # Spark takes times back in UTC only
 
-    schema, names = _extended(parts, scorer.added)
     return parts.frame.groupBy(bucket).applyInArrow(on_bucket, schema).toDF(*names)
 
 
@@ -156,11 +157,7 @@ def _append(table: pa.Table, added: pl.DataFrame) -> pa.Table:
 def _to_arrow(frame: pl.DataFrame) -> pa.Table:
     """Spark has no unsigned integers, and expects its own kinds of text and time."""
     table = frame.cast({pl.UInt32: pl.Int64}).to_arrow(compat_level=pl.CompatLevel.oldest())
-    return table.cast(
-        pa.schema(
-            (f.name, to_arrow_type(f.dataType, timezone="UTC")) for f in _fields(table.schema)
-        )
-    )
+    return table.cast(to_arrow_schema(_fields(table.schema), timezone="UTC"))
 
 
 def _fields(schema: pa.Schema) -> types.StructType:

@@ -41,7 +41,7 @@ def _fill(values: Floats, groups: Groups, seed: int) -> Floats:
     line = along_a_line(np.where(gaps, 0.0, values), groups, seed)
     # Prices make donors equally near. A nudge settles that, so that rounding does not.
     nudge = np.append(_NUDGE * np.random.default_rng(seed).normal(size=features), 0.0)
-    sample_size = max(_DONOR_VALUES // features, _FEWEST_DONORS)
+    sample_size = max(int(_DONOR_VALUES / features**1.6), _FEWEST_DONORS)
     for feature in np.argsort(gaps.sum(axis=0), kind="stable"):
         needy = np.flatnonzero(gaps[:, feature])
         if not len(needy):

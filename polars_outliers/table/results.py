@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_outliers.detectors.base import RowDetector
 from polars_outliers.runtime.arrays import Floats, Ints
@@ -29,7 +30,7 @@ class Results:
         columns = [
             pl.Series(self.scores, nan_to_null=True),
             pl.Series(flagged),
-            pl.Series(self._texts, dtype=pl.String).gather(self._text_of_row),
+            _look_up(pl.Series(self._texts, dtype=pl.String), self._text_of_row),
             *(pl.Series(extra, nan_to_null=True) for extra in self.extras),
         ]
         if self._detector.finds_clusters:
@@ -46,6 +47,11 @@ class Results:
         place = np.zeros(len(self.scores), np.uint32)
         place[rows] = cluster + 1
         return [
-            pl.Series([None, *column.tolist()], dtype=pl.UInt32).gather(place)
+            _look_up(pl.Series([None, *column.tolist()], dtype=pl.UInt32), place)
             for column in (ids, sizes)
         ]
+
+
+def _look_up(values: pl.Series, places: NDArray[np.uint32]) -> pl.Series:
+    """Place 0 is null."""
+    return values.gather(pl.Series(places)) if len(values) > 1 else values.clear(len(places))

@@ -177,7 +177,9 @@ class _Table:
         self.scales = (
             fitted.scales if fitted else measure_scales(numbers, self._groups, method, coded)
         )
-        distinct = collapse(apply_scales(numbers, self._groups, self.scales, method), self._groups)
+        scaled = apply_scales(numbers, self._groups, self.scales, method)
+        # Only neighbours have ties, which the order of the points settles.
+        distinct = collapse(scaled, self._groups, isinstance(self._detector, StreamingDetector))
         self._case_of_row: Ints = distinct.point_of_row
         space = (self._detector.manhattan, self._detector.search_mode)
         self.cases = Points(*distinct[:3], *space, len(selection.context), coded)

@@ -132,25 +132,29 @@ def _usual_deviation(values: Floats, median: float) -> float:
     """The upper quartile of the deviations, among values that deviate by more than rounding."""
     rounding = abs(median) * 2.0**-50
     deviating = 0
-    for value in values:
-        deviating += abs(value - median) > rounding
+    for place in range(len(values)):
+        deviating += abs(values[place] - median) > rounding
     if deviating == 0:
         return 0.0
-    low, high = 0, len(values) - 1
-    for _ in range(deviating - 1 - int(_CAP_QUANTILE * (deviating - 1))):
-        if median - values[low] > values[high] - median:
-            low += 1
+    # Drop the largest deviations from the two ends, finding by bisection how many from the low one.
+    width = len(values) - (deviating - int(_CAP_QUANTILE * (deviating - 1)))
+    low, most = 0, len(values) - 1 - width
+    while low < most:
+        middle = (low + most) // 2
+        if median - values[middle] > values[middle + width + 1] - median:
+            low = middle + 1
         else:
-            high -= 1
-    return max(median - values[low], values[high] - median)
+            most = middle
+    return max(median - values[low], values[low + width] - median)
 
 
 @step
 def _capped_deviation(values: Floats, centre: float, cap: float) -> float:
     """The root mean square deviation, with none counted as more than `cap`."""
     total = 0.0
-    for value in values:
-        share = min(abs(value - centre) / cap, 1.0)
+    for place in range(len(values)):
+        share = abs(values[place] - centre) / cap
+        share = 1.0 if share > 1.0 else share
         total += share * share
     return cap * np.sqrt(total / len(values))
 

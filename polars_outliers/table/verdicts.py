@@ -49,7 +49,8 @@ def learn(detector: RowDetector, cases: Points, for_model: bool) -> tuple[Baseli
     if isinstance(detector, GraphDetector) and isinstance(points.index, ApproximateIndex):
         result = _with_exact_top(detector, points, points.index, result)
     if for_model and isinstance(detector, StreamingDetector):
-        result = detector.score_new(result.state, points)  # the cut must suit new rows' scores
+        if not detector.scores_members_as_new:  # the cut must suit new rows' scores
+            result = detector.score_new(result.state, points)
     elif isinstance(detector, StreamingDetector):
         lift_exceptions(result.values, points)
     baseline = Baseline(result.state, _cuts(detector, result.values, points))

@@ -27,6 +27,7 @@ class Conditional(StreamingDetector):
 
     name = "conditional"
     caution = 1.25
+    scores_members_as_new = True
     column_options = ("features", "group_by", "given", "categorical")
 
     given: Columns | None = None
@@ -43,9 +44,9 @@ class Conditional(StreamingDetector):
             require_count("components", self.components, least=1, limit=MAX_COMPONENTS)
 
     def score(self, points: "Points") -> "Scores":
-        from polars_outliers.detectors.conditional.scoring import fit
+        from polars_outliers.detectors.conditional.scoring import own_scores
 
-        return self.score_new(fit(points, self), points)
+        return own_scores(points, self)
 
     def score_new(self, state: "State", new: "Points") -> "Scores":
         from polars_outliers.detectors.conditional.scoring import new_scores

@@ -1,156 +1,220 @@
 """The paper's model: f(y | x) = sum_i p(U_i | x) sum_j M[i, j] V_j(y | x).
 
 U_i is Gaussian in the numeric context and multinomial in the categories. V_j is Gaussian in y about
-a linear function of x. A row is z = (y, x) and its category slots. All is kept as sums of the
-row's terms (1, z, z z^T, slots), so that EM and stepwise EM are the same few matrix products.
+a linear function of x. A row is z = (y, x) and its category slots. A model is kept as weighted sums
+of (1, z)(1, z)^T and of slots, so that EM and stepwise EM are the same step.
+
+The routines here work on one group's components and one block of its rows.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime import blocks
+from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.blocks import BLOCK
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.runtime.jit import routine, step
 
 SLOTS = 16  # per categorical column: its commonest values, and one for the rest
 _PRIOR_ROWS = 2.0
 _PRIOR_VARIANCE = 0.05
 _LEAST_VARIANCE_X, _LEAST_VARIANCE_Y = 1e-2, 1e-4
+_LOG_ROOT_TWO_PI = 0.9189385332046727
 
 
-class Layout(NamedTuple):
-    judged: int  # y
-    numeric: int  # y and x
-    categorical: int
-    regress: bool
-
-    def square_term(self, place: int) -> int:
-        return sum(range(self.numeric + 1, self.numeric - place, -1))
-
-    def terms(self, z: Floats, slots: Ints) -> Floats:
-        """(term, row)."""
-        size = self.numeric + 1
-        terms = np.zeros((size * (size + 1) // 2 + SLOTS * self.categorical, len(z)))
-        terms[0], terms[1:size], at = 1.0, np.nan_to_num(z.T), size
-        for place in range(1, size):
-            np.multiply(terms[place], terms[place:size], out=terms[at : at + size - place])
-            at += size - place
-        terms[at + slots + SLOTS * np.arange(self.categorical), np.arange(len(z))[:, None]] = 1.0
-        return terms
+class Rows(NamedTuple):
+    z: Floats  # NaN where missing
+    slots: Ints
+    judged: int  # how many of z's columns are y
+    regress: bool  # whether V depends on x
 
 
 class Sums(NamedTuple):
-    contexts: Floats  # (component, term)
+    """Per component, group after group. Square sums fill their lower triangle."""
+
+    contexts: Floats  # (component, 1 + z, 1 + z)
+    slots: Floats  # (component, categorical column, slot)
     outcomes: Floats
-    links: Floats  # rows that went from U_i to V_j
+    links: Floats  # rows that went from U_i to the group's V_j
+
+    @classmethod
+    def zeros(cls, count: int, rows: Rows, widest: int) -> "Sums":
+        size = rows.z.shape[1] + 1
+        contexts, outcomes = np.zeros((2, count, size, size))
+        slots = np.zeros((count, rows.slots.shape[1], SLOTS))
+        return cls(contexts, slots, outcomes, np.zeros((count, widest)))
+
+    @property
+    def context_rows(self) -> Floats:
+        return self.contexts[:, 0, 0]
+
+    @property
+    def outcome_rows(self) -> Floats:
+        return self.outcomes[:, 0, 0]
 
 
-class Coefficients(NamedTuple):
-    """Each times a row's terms gives a value per component."""
+class Mixtures(NamedTuple):
+    sums: Sums
+    components: Groups
 
-    log_context: Floats  # log w_i U_i(x)
-    squares: Floats  # the squared Mahalanobis distance of y under V_j
-    log_norms: Floats  # per component
-    means: Floats  # (component, y, term)
+
+class Gaussians(NamedTuple):
+    """One group's model, for rows that have some of z. The rest is integrated out."""
+
+    order: Ints  # z's columns: the x present, the y present, the y missing
+    counts: Ints  # where each of those three ends
+    means: Floats  # (U or V, component, ordered column)
+    factors: Floats
+    log_norms: Floats  # U's includes its weight
+    log_slots: Floats
     mapping: Floats  # M
+    inverse_mapping: Floats  # its transpose
 
 
-def coefficients(sums: Sums, layout: Layout, has: Bools | None = None) -> Coefficients:
-    """For rows that have only some of z; the rest is integrated out."""
-    has = np.ones(layout.numeric, bool) if has is None else has
-    places, size = np.flatnonzero(has), layout.numeric + 1
-    y, x = places[places < layout.judged], places[places >= layout.judged]
-    upper = np.triu_indices(size)
-    count = len(sums.links)
+class Scratch(NamedTuple):
+    block: Floats  # (1 + z, row)
+    white: Floats
+    spare: Floats
+    tops: Floats
+    context: Floats  # (component, row), like the rest
+    outcome: Floats
+    onward: Floats
+    backward: Floats
 
-    def gaussians(totals: Floats) -> tuple[Floats, Floats]:
-        raw = np.zeros((count, size, size))
-        raw[:, upper[0], upper[1]] = raw[:, upper[1], upper[0]] = totals[:, : len(upper[0])]
-        rows = raw[:, :1, :1] + 1e-12
-        mean = raw[:, 1:, :1] / rows
-        scatter = raw[:, 1:, 1:] - rows * mean * mean.transpose(0, 2, 1)
-        least = np.where(
-            np.arange(layout.numeric) < layout.judged, _LEAST_VARIANCE_Y, _LEAST_VARIANCE_X
-        )
-        prior = np.eye(layout.numeric) * _PRIOR_ROWS * _PRIOR_VARIANCE
-        return mean[..., 0], (scatter + prior) / (rows + _PRIOR_ROWS) + np.diag(least)
 
-    def quadratic(offsets: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-        """`offsets` maps (1, z) to a residual. Its squared distance by term, and the log norm."""
-        form = offsets.transpose(0, 2, 1) @ np.linalg.solve(covariance, offsets)
-        packed = np.zeros_like(sums.contexts)
-        packed[:, : len(upper[0])] = form[:, upper[0], upper[1]] * np.where(
-            upper[0] == upper[1], 1, 2
-        )
-        return packed, -0.5 * np.linalg.slogdet(2 * np.pi * covariance)[1]
-
-    def centring(mean: Floats, chosen: Ints) -> Floats:
-        offsets = np.tile(np.eye(size)[1 + chosen], (count, 1, 1))
-        offsets[:, :, 0] = -mean[:, chosen]
-        return offsets
-
-    mean, covariance = gaussians(sums.contexts)
-    squares, log_norms = quadratic(centring(mean, x), covariance[:, x][:, :, x])
-    log_context, rows = -0.5 * squares, sums.contexts[:, 0] + 1e-300
-    log_context[:, 0] += log_norms + np.log(rows / rows.sum())
-    slots = sums.contexts[:, len(upper[0]) :]
-    log_context[:, len(upper[0]) :] = np.log((slots + 0.05) / (rows[:, None] + 0.05 * SLOTS))
-
-    mean, covariance = gaussians(sums.outcomes)
-    judged = np.arange(layout.judged)
-    cross = covariance[:, x][:, :, judged] * layout.regress
-    slopes = np.linalg.solve(covariance[:, x][:, :, x], cross).transpose(0, 2, 1)
-    residuals = centring(mean, judged) - slopes @ centring(mean, x)
-    remaining = covariance[:, judged][:, :, judged] - slopes @ cross
-    squares, log_norms = quadratic(residuals[:, y], remaining[:, y][:, :, y])
-    links = sums.links + 1e-300
-    means = np.eye(size)[1 + judged] - residuals
-    return Coefficients(
-        log_context, squares, log_norms, means, links / links.sum(axis=1, keepdims=True)
+def workspace(rows: Rows, widest: int) -> tuple[Gaussians, Scratch]:
+    numeric = rows.z.shape[1]
+    gaussians = Gaussians(
+        np.empty(numeric, np.int64),
+        np.empty(3, np.int64),
+        np.empty((2, widest, numeric)),
+        np.empty((2, widest, numeric, numeric)),
+        np.empty((2, widest)),
+        np.empty((widest, rows.slots.shape[1], SLOTS)),
+        *np.empty((2, widest, widest)),
     )
+    columns, lines = np.ones((2, numeric + 1, BLOCK)), np.empty((2, BLOCK))
+    return gaussians, Scratch(*columns, *lines, *np.empty((4, widest, BLOCK)))
 
 
-def softly(logs: Floats) -> tuple[Floats, Floats]:
-    """exp(logs) over each row's largest, and that largest."""
-    top = logs.max(axis=0)
-    return np.exp(np.maximum(logs - top, -300)), top
+@routine
+def prepare(model: Gaussians, sums: Sums, first: int, count: int, rows: Rows, row: int) -> None:
+    """From components `first` onward, for rows with the gaps that `row` has."""
+    order, size = model.order, 0
+    for part in range(3):
+        for column in range(len(order)):
+            is_y, missing = column < rows.judged, np.isnan(rows.z[row, column])
+            if is_y == (part > 0) and missing == (part == 2):
+                order[size] = column
+                size += 1
+        model.counts[part] = size
+    given, present, total = model.counts[0], model.counts[1], 0.0
+    for place in range(count):
+        total += sums.contexts[first + place, 0, 0] + 1e-300
+    for place in range(count):
+        component = first + place
+        for kind in range(2):
+            raw = sums.outcomes[component] if kind else sums.contexts[component]
+            factor, log_norm = model.factors[kind, place], 0.0
+            _gaussian(raw, order, size if kind else given, rows, model.means[kind, place], factor)
+            for column in range(given if kind else 0, present if kind else given):
+                log_norm -= np.log(factor[column, column]) + _LOG_ROOT_TWO_PI
+            model.log_norms[kind, place] = log_norm
+        weight, links = sums.contexts[component, 0, 0] + 1e-300, 0.0
+        model.log_norms[0, place] += np.log(weight / total)
+        for column in range(rows.slots.shape[1]):
+            unseen = np.log(0.05 / (weight + 0.05 * SLOTS))
+            for slot in range(SLOTS):
+                seen = sums.slots[component, column, slot]
+                model.log_slots[place, column, slot] = unseen + (np.log1p(20 * seen) if seen else 0)
+        for other in range(count):
+            links += sums.links[component, other] + 1e-300
+        for other in range(count):
+            share = (sums.links[component, other] + 1e-300) / links
+            model.mapping[place, other] = model.inverse_mapping[other, place] = max(share, 1e-100)
 
 
-def expectation(sums: Sums, layout: Layout, terms: Floats, weights: Floats) -> tuple[Sums, float]:
-    """One E-step, which weighs (i, j) by w_i U_i(x) M[i, j] V_j(y). Also the log-likelihood."""
-    model = coefficients(sums, layout)
-    context, context_top = softly(model.log_context @ terms)
-    outcome, outcome_top = softly(model.log_norms[:, None] - 0.5 * (model.squares @ terms))
-    onward = model.mapping @ outcome
-    likelihood = np.einsum("ij,ij->j", context, onward) + 1e-290
-    context *= weights / likelihood
-    new = Sums(
-        (context * onward) @ terms.T,
-        (outcome * (model.mapping.T @ context)) @ terms.T,
-        model.mapping * (context @ outcome.T),
-    )
-    return new, float(weights @ (np.log(likelihood) + context_top + outcome_top))
+@routine
+def _gaussian(
+    raw: Floats, order: Ints, size: int, rows: Rows, mean: Floats, factor: Floats
+) -> None:
+    weight = raw[0, 0] + 1e-12
+    for place in range(size):
+        column = order[place]
+        mean[place] = raw[1 + column, 0] / weight
+        for other in range(place + 1):
+            low, high = min(column, order[other]), max(column, order[other])
+            scatter = raw[1 + high, 1 + low] - weight * mean[place] * mean[other]
+            linked = rows.regress or (low < rows.judged) == (high < rows.judged)
+            factor[place, other] = scatter / (weight + _PRIOR_ROWS) if linked else 0.0
+        factor[place, place] += _PRIOR_ROWS * _PRIOR_VARIANCE / (weight + _PRIOR_ROWS)
+        factor[place, place] += _LEAST_VARIANCE_Y if column < rows.judged else _LEAST_VARIANCE_X
+    blocks.factorise(factor, size)
 
 
-def run_em(
-    sums: Sums, layout: Layout, terms: Floats, weights: Floats, steps: int, fits: str
-) -> tuple[Sums, list[float]]:
-    """`fits` is "all", "links" alone, or "apart": U and V as two unlinked mixtures.
+@step
+def load(rows: Rows, begin: int, size: int, block: Floats) -> None:
+    for column in range(rows.z.shape[1]):
+        for row in range(size):
+            block[1 + column, row] = rows.z[np.uint64(begin + row), column]
 
-    The small priors make a step approximate, so one that would lower the likelihood ends the run.
-    """
-    history: list[float] = []
-    best = sums
-    for _ in range(steps + 1):
-        new, likelihood = expectation(sums, layout, terms, weights)
-        if history and likelihood < history[-1]:
-            break
-        best = sums
-        history.append(likelihood)
-        if len(history) > 1 and likelihood - history[-2] < 1e-3 * weights.sum():
-            break
-        if fits == "apart":
-            new = new._replace(
-                links=np.outer(new.contexts[:, 0], new.outcomes[:, 0]) / weights.sum()
-            )
-        sums = sums._replace(links=new.links) if fits == "links" else new
-    return best, history
+
+@routine
+def squares(model: Gaussians, kind: int, place: int, size: int, work: Scratch, out: Floats) -> None:
+    """The squared Mahalanobis distance of x under a U, or of y given x under a V."""
+    given, factor, white = model.counts[0], model.factors[kind, place], work.white
+    for column in range(model.counts[kind]):
+        line, mean = work.block[1 + model.order[column]], model.means[kind, place, column]
+        for row in range(size):
+            white[column, row] = line[row] - mean
+    blocks.fill(out, size, 0.0)
+    blocks.whiten(factor, white, 0, given, size, out)
+    if kind:
+        blocks.fill(out, size, 0.0)
+        blocks.whiten(factor, white, given, model.counts[1], size, out)
+
+
+@routine
+def weigh_contexts(
+    model: Gaussians, count: int, rows: Rows, begin: int, size: int, work: Scratch
+) -> None:
+    """`work.context` becomes w_i U_i(x), over exp(`work.tops`)."""
+    for place in range(count):
+        line, log_norm = work.context[place], model.log_norms[0, place]
+        squares(model, 0, place, size, work, line)
+        for row in range(size):
+            line[row] = log_norm - 0.5 * line[row]
+        for column in range(rows.slots.shape[1]):
+            for row in range(size):
+                slot = np.uint64(rows.slots[np.uint64(begin + row), column])
+                line[row] += model.log_slots[place, column, slot]
+    soften(work.context, count, size, work.tops)
+
+
+@routine
+def soften(logs: Floats, count: int, size: int, tops: Floats) -> None:
+    """exp(logs) over each row's largest, which goes to `tops`. np.exp would not vectorise."""
+    blocks.fill(tops, size, -np.inf)
+    for place in range(count):
+        for row in range(size):
+            tops[row] = logs[place, row] if logs[place, row] > tops[row] else tops[row]
+    for place in range(count):
+        line = logs[place]
+        for row in range(size):
+            gap = line[row] - tops[row]
+            small = (gap if gap > -150.0 else -150.0) / 256
+            value = 1.0
+            for power in (8, 7, 6, 5, 4, 3, 2, 1):
+                value = 1 + small * (1 / power) * value
+            for _ in range(8):
+                value *= value
+            line[row] = value
+
+
+@routine
+def combine(matrix: Floats, lines: Floats, count: int, size: int, out: Floats) -> None:
+    for place in range(count):
+        blocks.fill(out[place], size, 0.0)
+        blocks.add_combination(out[place], matrix[place], lines, count, size)

@@ -1,40 +1,77 @@
 """Each group's row count, mean and covariance, and what follows from them."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from polars_outliers.detectors.points import Points, State
-from polars_outliers.runtime.arrays import Floats
+from polars_outliers.runtime import blocks
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.blocks import BLOCK
 from polars_outliers.runtime.groups import Groups
+from polars_outliers.runtime.jit import kernel
+from polars_outliers.runtime.threads import run_pieces
 
 # No direction counts as thinner than this share of the features' own variances.
 _RIDGE = 1e-3
 _THIN = 0.4
 _WILD = 3.0
-_CHUNK = 16_384
+_PIECE_ROWS = 2048
 
 
-def chunks(groups: Groups) -> Iterator[tuple[int, slice]]:
-    """Runs of one group's rows that fit in cache."""
-    for group in np.flatnonzero(groups.sizes).tolist():
-        begin, end = groups.offsets[group : group + 2].tolist()
-        for start in range(begin, end, _CHUNK):
-            yield group, slice(start, min(start + _CHUNK, end))
+def work_per_row(features: int) -> int:
+    return features * features + 30 * features + 60
 
 
 def moments(values: Floats, groups: Groups, weights: Floats) -> State:
-    rows, features = groups.sum(weights), values.shape[1]
-    mean, covariance = (
-        np.zeros((len(groups), features)),
-        np.zeros((len(groups), features, features)),
-    )
-    for group, part in chunks(groups):
-        mean[group] += weights[part] @ values[part] / rows[group]
-    for group, part in chunks(groups):
-        centred = (values[part] - mean[group]) * np.sqrt(weights[part] / rows[group])[:, None]
-        covariance[group] += centred.T @ centred
-    return {"rows": rows, "mean": mean, "covariance": covariance}
+    features = values.shape[1]
+    pieces, of_group = groups.pieces(max(_PIECE_ROWS, 8 * features))
+    rows, means = np.zeros(len(pieces)), np.zeros((len(pieces), features))
+    scatters = np.zeros((len(pieces), features, features))
+    shared = (pieces.offsets, values, weights, rows, means, scatters)
+    run_pieces(_measure, pieces, work_per_row(features) // 2, *shared)
+    total = of_group.sum(rows)
+    shares = rows / of_group.per_row(np.maximum(total, 1e-300))
+    mean = of_group.sum(shares[:, None] * means)
+    apart = means - of_group.per_row(mean)
+    scatters += (rows[:, None] * apart)[:, :, None] * apart[:, None, :]
+    covariance = of_group.sum(scatters) / np.maximum(total, 1e-300)[:, None, None]
+    return {"rows": total, "mean": mean, "covariance": covariance}
+
+
+@kernel
+def _measure(
+    start: int,
+    stop: int,
+    offsets: Ints,
+    values: Floats,
+    weights: Floats,
+    rows: Floats,
+    means: Floats,
+    scatters: Floats,
+) -> None:
+    features = values.shape[1]
+    block, spare = np.empty((features, BLOCK)), np.empty(BLOCK)
+    for piece in range(start, stop):
+        begin, end, mean, scatter = (
+            offsets[piece],
+            offsets[piece + 1],
+            means[piece],
+            scatters[piece],
+        )
+        total = 0.0
+        for row in range(np.uint64(begin), np.uint64(end)):
+            total += weights[row]
+            for feature in range(features):
+                mean[feature] += weights[row] * values[row, feature]
+        rows[piece] = total
+        for feature in range(features):
+            mean[feature] /= max(total, 1e-300)
+        for first in range(begin, end, BLOCK):
+            count = min(BLOCK, end - first)
+            blocks.load(values, first, count, mean, block)
+            blocks.add_scatter(scatter, block, weights[first:], count, spare)
+        for row in range(features):
+            for column in range(row):
+                scatter[column, row] = scatter[row, column]
 
 
 def regularised(state: State) -> Floats:
@@ -47,36 +84,74 @@ def regularised(state: State) -> Floats:
     return covariance + ridge[:, :, None] * np.eye(covariance.shape[1])
 
 
-def fill_gaps(state: State, points: Points, gaps: np.ndarray | None = None) -> Floats:
+def fill_gaps(state: State, points: Points, gaps: Bools | None = None) -> Floats:
     """Replace missing values with their mean given the rest of the row."""
     gaps = np.isnan(points.values) if gaps is None else gaps
-    if not len(rows := np.flatnonzero(gaps.any(axis=1))):
+    if not gaps.any():
         return points.values
-    filled, covariance = points.values.copy(), regularised(state)
-    identity = np.eye(gaps.shape[1])
-    for part in np.array_split(rows, 1 + len(rows) * identity.size // 2**22):
-        ids, has = points.groups.ids[part], ~gaps[part]
-        known = np.where(has[:, :, None] & has[:, None, :], covariance[ids], identity)
-        offsets = np.where(has, filled[part] - state["mean"][ids], 0.0)
-        guess = (
-            state["mean"][ids]
-            + (covariance[ids] @ np.linalg.solve(known, offsets[..., None]))[..., 0]
-        )
-        filled[part] = np.where(has, filled[part], guess)
+    filled, (pieces, of_group) = points.values.copy(), points.groups.pieces(_PIECE_ROWS // 8)
+    present = np.flatnonzero(points.groups.sizes)
+    precision = np.linalg.inv(regularised(state)[present])
+    owners = np.searchsorted(present, of_group.ids)
+    shared = (pieces.offsets, owners, state["mean"][present], precision, gaps, filled)
+    run_pieces(_fill, pieces, 4 * work_per_row(gaps.shape[1]), *shared)
     return filled
+
+
+@kernel
+def _fill(
+    start: int,
+    stop: int,
+    offsets: Ints,
+    owners: Ints,
+    means: Floats,
+    precisions: Floats,
+    gaps: Bools,
+    values: Floats,
+) -> None:
+    """Solve P[gaps, gaps] x = -P[gaps, rest] z[rest], which is small when the gaps are few."""
+    features = values.shape[1]
+    system, solution = np.empty((features, features)), np.empty(features)
+    places, known = np.empty(features, np.int64), np.empty(features)
+    for piece in range(start, stop):
+        mean, precision = means[owners[piece]], precisions[owners[piece]]
+        for row in range(offsets[piece], offsets[piece + 1]):
+            size = 0
+            for feature in range(features):
+                places[size] = feature
+                size += gaps[row, feature]
+                known[feature] = 0.0 if gaps[row, feature] else values[row, feature] - mean[feature]
+            for gap in range(size):
+                for other in range(gap + 1):
+                    system[gap, other] = precision[places[gap], places[other]]
+            blocks.factorise(system, size)
+            for gap in range(size):
+                total = 0.0
+                for feature in range(features):
+                    total -= precision[places[gap], feature] * known[feature]
+                for other in range(gap):
+                    total += system[gap, other] * solution[other]
+                solution[gap] = total / system[gap, gap]
+            for gap in range(size - 1, -1, -1):
+                for other in range(gap + 1, size):
+                    solution[gap] += system[other, gap] * solution[other]
+                solution[gap] /= system[gap, gap]
+                values[row, places[gap]] = mean[places[gap]] + solution[gap]
 
 
 def expected_values(state: State, points: Points) -> Floats:
     """The row with its most surprising features replaced by what the others predict."""
-    ids, filled = points.groups.ids, fill_gaps(state, points)
-    covariance, offsets = regularised(state), filled - state["mean"][ids]
-    precision, pull = np.linalg.inv(covariance), np.empty_like(filled)
-    for group, part in chunks(points.groups):
-        pull[part] = offsets[part] @ precision[group] / np.sqrt(np.diag(precision[group]))
+    ids, covariance = points.groups.ids, regularised(state)
+    offsets = fill_gaps(state, points) - state["mean"][ids]
     alone = np.abs(offsets) / np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))[ids]
     blamed = np.isnan(points.values) | (alone > _WILD)
-    tame = ~(alone > _WILD).any(axis=1)
-    blamed[tame, np.argmax(np.abs(pull[tame]), axis=1)] = True
+    tame = np.flatnonzero(~(alone > _WILD).any(axis=1))
+    for rows in np.array_split(tame, 1 + len(tame) * covariance[0].size // 2**22):
+        present, owners = np.unique(ids[rows], return_inverse=True)
+        precision = np.linalg.inv(covariance[present])[owners]
+        pull = (precision @ offsets[rows, :, None])[..., 0]
+        pull /= np.sqrt(np.diagonal(precision, axis1=1, axis2=2))
+        blamed[rows, np.argmax(np.abs(pull), axis=1)] = True
     return fill_gaps(state, points, blamed)
 
 
