@@ -1,4 +1,4 @@
-"""Mean accuracy on the ADBench sets, with default settings: python -m benchmarks.accuracy"""
+"""Mean accuracy on the ADBench sets, with default settings: python -m benchmarks accuracy"""
 
 from typing import NamedTuple
 

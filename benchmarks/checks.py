@@ -1,4 +1,4 @@
-"""The check command's replay and time: python -m benchmarks.checks"""
+"""The check command's replay and time: python -m benchmarks checks"""
 
 import json
 import subprocess
@@ -94,7 +94,3 @@ def main():
                         f"{plain:.2f} s",
                         f"{ours / plain:.2f}x",
                     )
-
-
-if __name__ == "__main__":
-    main()

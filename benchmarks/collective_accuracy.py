@@ -1,4 +1,4 @@
-"""F1 on planted anomalies, and the filter's effect: python -m benchmarks.collective_accuracy"""
+"""F1 on planted anomalies, and the filter's effect: python -m benchmarks collective_accuracy"""
 
 import numpy as np
 
@@ -40,7 +40,3 @@ def main():
             po.collective(rows, v, group_by="key", time="ts", every="1d") for v in ("amount", "ts")
         )
         row(name, *(f"{result['is_outlier'].mean():.2%}" for result in results))
-
-
-if __name__ == "__main__":
-    main()

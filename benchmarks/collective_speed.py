@@ -1,4 +1,4 @@
-"""Collective detection's time, memory and search modes: python -m benchmarks.collective_speed"""
+"""Collective detection's time, memory and search modes: python -m benchmarks collective_speed"""
 
 import tempfile
 
@@ -81,7 +81,3 @@ def main():
     against_group_by(rows)
     search_modes(rows)
     from_parquet(rows)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""The share of clean rows that the defaults flag: python -m benchmarks.flag_rates"""
+"""The share of clean rows that the defaults flag: python -m benchmarks flag_rates"""
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,3 @@ def main():
     for name, make in CLEAN.items():
         worst = (max(flagged_share(make, rows, d) for d in FEATURES) for rows in TABLES_OF_SIZE)
         row(name, *(f"{share:.2%}" for share in worst))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,8 @@
 """Finding the data, timing calls and printing Markdown tables."""
 
+import ctypes
 import os
+import re
 import subprocess
 import sys
 import time
@@ -15,25 +17,44 @@ def has_data():
     return DATA.is_dir()
 
 
+def timed(call):
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
 def seconds(call, budget=3.0):
-    """The best of up to five runs; a call that uses up the budget runs once."""
+    """The best of up to nine runs; a call that uses up the budget runs once."""
     times = []
-    while len(times) < 5 and sum(times) < budget:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+    while len(times) < 9 and sum(times) < budget:
+        times.append(timed(call)[0])
     return min(times)
 
 
-def in_new_process(code, **environment):
-    """The seconds and peak gigabytes of a fresh Python process that runs `code`."""
-    # VmHWM, since ru_maxrss carries over this process's peak.
-    report = "\nprint([l.split()[1] for l in open('/proc/self/status') if 'VmHWM' in l][0])"
-    start = time.perf_counter()
-    output = subprocess.check_output(
-        [sys.executable, "-c", code + report], env=os.environ | environment
+def gigabytes(field):
+    return (
+        int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
     )
-    return time.perf_counter() - start, int(output.split()[-1]) * 1024 / 1e9
+
+
+def peak_growth(call):
+    """The most gigabytes that `call` takes, beyond what the process holds. Linux only."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = gigabytes("VmRSS")
+    call()
+    return gigabytes("VmHWM") - before
+
+
+def in_new_process(code, setup="", **environment):
+    """The seconds that `code` takes in a fresh Python process, and that one's peak gigabytes."""
+    script = f"""{setup}
+from benchmarks.harness import gigabytes, timed
+print(timed(lambda: exec({code!r}, globals()))[0], gigabytes("VmHWM"))"""
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | environment, cwd=Path(__file__).parents[1]
+    )
+    return tuple(map(float, output.split()[-2:]))
 
 
 def header(*names):

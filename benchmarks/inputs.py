@@ -10,13 +10,15 @@ from sklearn.impute import SimpleImputer
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import LocalOutlierFactor
 
+from benchmarks.harness import seconds
+
 ROW_METHODS = ("knmod", "lof", "knn", "inflo", "cof", "detect", "ospca", "conditional")
 COMPONENTS = 16
 PEERS = {
-    "LOF": lambda x: LocalOutlierFactor(20, n_jobs=-1).fit(x),
-    "IsolationForest": lambda x: IsolationForest(n_jobs=-1, random_state=0).fit(x).score_samples(x),
-    "PCA": lambda x: PCA().fit(x),
-    "GaussianMixture": lambda x: (
+    "LOF": lambda x, jobs: LocalOutlierFactor(20, n_jobs=jobs).fit(x),
+    "IsolationForest": lambda x, jobs: IsolationForest(n_jobs=jobs).fit(x).score_samples(x),
+    "PCA": lambda x, _: PCA().fit(x),
+    "GaussianMixture": lambda x, _: (
         GaussianMixture(COMPONENTS, random_state=0).fit(x).score_samples(x)
     ),
 }
@@ -68,7 +70,7 @@ class Shape(NamedTuple):
         options = {"group_by": "key"} if self.groups > 1 else {}
         if method != "conditional":
             return self.names, options
-        # With groups, the mixture's size follows each group's.
+        # The peer's components, unless there are groups: then they follow each group's size.
         options = options or {"components": COMPONENTS}
         return (
             (self.names[:1], options | {"given": self.names[1:]})
@@ -77,9 +79,9 @@ class Shape(NamedTuple):
         )
 
 
-def run_peer(name, table, columns):
-    """From the table, as its user would: export, fill gaps if there are any, and fit."""
+def peer_seconds(name, table, columns):
+    """On an array that is ready, but for its gaps. On few rows, one thread may be the faster."""
     values = table.select(columns).to_numpy(order="c")
-    if table.select(columns).null_count().sum_horizontal().item():
-        values = SimpleImputer().fit_transform(values)
-    PEERS[name](values)
+    fill = SimpleImputer().fit_transform if np.isnan(values).any() else np.asarray
+    threads = (-1, 1) if len(values) <= 10_000 and name in ("LOF", "IsolationForest") else (-1,)
+    return min(seconds(lambda n=n: PEERS[name](fill(values), n), budget=1) for n in threads)

@@ -1,4 +1,4 @@
-"""The tests of the osPCA and conditional papers: python -m benchmarks.paper_tests"""
+"""The tests of the osPCA and conditional papers: python -m benchmarks paper_tests"""
 
 import numpy as np
 import polars as pl

@@ -1,4 +1,4 @@
-"""Draw docs/methods.png: python -m benchmarks.picture"""
+"""Draw docs/methods.png: python -m benchmarks picture"""
 
 from pathlib import Path
 
@@ -38,7 +38,3 @@ def main():
     ).facet(
         alt.Facet("method:N", sort=list(results), title=None).header(labelFontSize=13), columns=4
     ).save(Path(__file__).parents[1] / "docs" / "methods.png")
-
-
-if __name__ == "__main__":
-    main()

@@ -12,8 +12,9 @@ from polars_outliers.search.kdtree import Forest, node_id
 from polars_outliers.search.leaves import (
     Nearest,
     kth_distance,
+    rough_squares,
 )
-from polars_outliers.search.walk import Queries, Rules, scan_one
+from polars_outliers.search.walk import Queries, Rules, offer_near
 
 _ROUNDING = 1 + 1e-12
 
@@ -54,7 +55,8 @@ def best_bin_first(
                     first, last = (first, middle) if left <= right else (middle, last)
                     bound = min(left, right)
                 if bound <= within:
-                    scan_one(forest, first, rules, queries, query, nearest)
+                    rough = rough_squares(forest, first, queries.points, query)
+                    offer_near(forest, first, rough, rules, queries, query, nearest)
                     visits += 1
             for place in range(nearest.squared.shape[1]):
                 nearest.squared[query, place] = np.sqrt(nearest.squared[query, place])

@@ -15,12 +15,13 @@ from polars_outliers.search import simd
 from polars_outliers.search.kdtree import Forest
 from polars_outliers.search.leaves import (
     Nearest,
+    batch_squares,
     exact_square,
     first_lanes,
     kth_distance,
+    new_batch,
     offer,
     rough_limit,
-    rough_squares,
 )
 from polars_outliers.search.simd import LANES
 
@@ -55,23 +56,31 @@ def _compare_tiles(
     first: int, last: int, other_first: int, other_last: int, forest: Forest, nearest: Nearest
 ) -> None:
     points, features = forest.points, forest.points.shape[1]
-    limits = np.zeros(LANES, np.float32)
+    limits, batch = np.zeros(LANES, np.float32), new_batch(features)
     for leaf in range(first, last):
         begin, end, slack = forest.leaf_rows[leaf], forest.leaf_rows[leaf + 1], forest.slack[leaf]
         for point in range(begin, end):
             limits[point - begin] = rough_limit(kth_distance(nearest, point), slack, features)
         same_tile = first == other_first and last == other_last
-        for query in range(
-            begin if same_tile else forest.leaf_rows[other_first], forest.leaf_rows[other_last]
-        ):
-            rough = rough_squares(forest, leaf, points, query)
-            own = rough_limit(kth_distance(nearest, query), slack, features)
-            lanes = simd.not_above(rough, simd.load_at_least(limits, own))
-            lanes &= first_lanes((query if begin <= query < end else end) - begin)
-            while lanes:
-                point = begin + simd.first_lane(lanes)
-                lanes &= lanes - 1
-                squared = exact_square(points, point, points, query, forest.manhattan)
-                offer(nearest, query, point, squared)
-                offer(nearest, point, query, squared)
-                limits[point - begin] = rough_limit(kth_distance(nearest, point), slack, features)
+        for other in range(leaf if same_tile else other_first, other_last):
+            start, count = (
+                forest.leaf_rows[other],
+                forest.leaf_rows[other + 1] - forest.leaf_rows[other],
+            )
+            for place in range(count):
+                batch.queries[place] = start + place
+            batch_squares(forest, leaf, points, count, batch)
+            for query in range(start, start + count):
+                own = rough_limit(kth_distance(nearest, query), slack, features)
+                rough = simd.load(batch.squares[query - start])
+                lanes = simd.not_above(rough, simd.load_at_least(limits, own))
+                lanes &= first_lanes((query if other == leaf else end) - begin)
+                while lanes:
+                    point = begin + simd.first_lane(lanes)
+                    lanes &= lanes - 1
+                    squared = exact_square(points, point, points, query, forest.manhattan)
+                    offer(nearest, query, point, squared)
+                    offer(nearest, point, query, squared)
+                    limits[point - begin] = rough_limit(
+                        kth_distance(nearest, point), slack, features
+                    )

@@ -162,7 +162,7 @@ class Index:
     def leaves_scanned(self, group: int, k: int = _USUAL_K) -> float:
         """Per point of a large group, in an exact search. A few trial walks tell."""
         first, last = self._forest.group_leaves[group : group + 2]
-        leaves = first + (2 * np.arange(_PROBES) + 1) * (last - first) // (2 * _PROBES)
+        leaves = first + (2 * np.arange(_PROBES) + 1) * (last - 1 - first) // (2 * _PROBES)
         rows = (self._forest.leaf_rows[leaves, None] + np.arange(LANES)).ravel()
         shared = (self._forest, self._plain, self._own_points(rows, rows), _allocate(len(rows), k))
         return sum(run_ranges(walk, _PROBES, 1, *shared)) / len(rows)

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.runtime.arrays import Floats, Ints, Position
-from polars_outliers.runtime.jit import step
+from polars_outliers.runtime.arrays import Floats, Ints, Position, Singles
+from polars_outliers.runtime.jit import kernel, routine, step
 from polars_outliers.search import simd
 from polars_outliers.search.kdtree import Forest
-from polars_outliers.search.simd import LANES, Lanes
+from polars_outliers.search.simd import LANES, PIECE_LANES, PIECES, Lanes
 
 _SINGLE_ROUNDING = 2.0**-23
 _SMALLEST_SINGLE = 1e-36
+BATCHED_FEATURES = 16  # with fewer, batching costs more than it saves
 
 
 class Nearest(NamedTuple):
@@ -20,6 +21,20 @@ class Nearest(NamedTuple):
     squared: Floats
     points: Ints
     k: int
+
+
+class Batch(NamedTuple):
+    """Up to 64 queries on their way to one leaf."""
+
+    queries: Ints
+    offsets: Singles
+    squares: Singles  # (query, lane)
+
+
+@kernel
+def new_batch(features: int) -> Batch:
+    offsets = np.empty((PIECES, features), np.float32)
+    return Batch(np.empty(LANES, np.int64), offsets, np.empty((LANES, LANES), np.float32))
 
 
 @step
@@ -45,6 +60,41 @@ def rough_squares(forest: Forest, leaf: int, queries: Floats, query: Position) -
             block = (leaf * features + feature) * LANES
             total = simd.add_square_to_value(total, forest.blocks, block, offset)
     return total
+
+
+@routine
+def batch_squares(forest: Forest, leaf: int, queries: Floats, count: int, batch: Batch) -> None:
+    """`rough_squares` of the batch's first `count` queries. In fours, they share every load."""
+    features, offsets, origin = queries.shape[1], batch.offsets, forest.origin[leaf]
+    for first in range(0, count, PIECES):
+        gaps = 0
+        for place in range(PIECES):
+            query, line = queries[batch.queries[min(first + place, count - 1)]], offsets[place]
+            for feature in range(features):
+                line[feature] = query[feature] - origin[feature]
+                gaps += query[feature] != query[feature]
+        if gaps or first + 1 == count:
+            for place in range(first, min(first + PIECES, count)):
+                rough = rough_squares(forest, leaf, queries, batch.queries[place])
+                simd.store(batch.squares[place], rough)
+            continue
+        a, b, c, d = offsets[0], offsets[1], offsets[2], offsets[3]
+        for lane in range(0, LANES, PIECE_LANES):
+            total, start = simd.splat(0.0), leaf * features * LANES + lane
+            if forest.manhattan:
+                for at in range(features):
+                    block = start + at * LANES
+                    total = simd.add_gap_to_values(
+                        total, forest.blocks, block, a[at], b[at], c[at], d[at]
+                    )
+                total = simd.square(total)
+            else:
+                for at in range(features):
+                    block = start + at * LANES
+                    total = simd.add_square_to_values(
+                        total, forest.blocks, block, a[at], b[at], c[at], d[at]
+                    )
+            simd.store_down_rows(batch.squares[first, lane:], total)
 
 
 @step

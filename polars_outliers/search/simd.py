@@ -17,9 +17,10 @@ INSERT_WIDTH = 4
 
 _I32 = ir.IntType(32)
 # Operations finish one piece before the next, so that the values in flight fit 16 registers.
-_PIECE_LANES = 16
-_PIECE = ir.VectorType(ir.FloatType(), _PIECE_LANES)
-_PIECES = ir.ArrayType(_PIECE, LANES // _PIECE_LANES)
+PIECE_LANES = 16
+PIECES = LANES // PIECE_LANES
+_PIECE = ir.VectorType(ir.FloatType(), PIECE_LANES)
+_PIECES = ir.ArrayType(_PIECE, PIECES)
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -70,12 +71,12 @@ def _address(builder: Any, memory: Any, position: Any, vector: Any) -> Any:
 
 
 def _pieces(builder: Any, lanes: Any) -> Any:
-    return cgutils.unpack_tuple(builder, lanes, _PIECES.count)
+    return cgutils.unpack_tuple(builder, lanes, PIECES)
 
 
 def _load_pieces(builder: Any, memory: Any, position: Any) -> Iterator[Any]:
     first = _address(builder, memory, position, _PIECE)
-    for piece in range(_PIECES.count):
+    for piece in range(PIECES):
         yield builder.load(builder.gep(first, [_I32(piece)]), align=4)
 
 
@@ -100,7 +101,7 @@ def _add_gaps(builder: Any, totals: Any, gaps: Iterator[Any], squared: bool) -> 
 
 @_operation(_LANES, types.float32)
 def splat(builder: Any, value: Any) -> Any:
-    return cgutils.pack_array(builder, [_repeat(builder, value, _PIECE_LANES)] * _PIECES.count)
+    return cgutils.pack_array(builder, [_repeat(builder, value, PIECE_LANES)] * PIECES)
 
 
 @_operation(_LANES, None)
@@ -110,30 +111,39 @@ def load(builder: Any, memory: Any) -> Any:
 
 @_operation(_LANES, _LANES, types.float32)
 def times(builder: Any, lanes: Any, factor: Any) -> Any:
-    factor = _repeat(builder, factor, _PIECE_LANES)
+    factor = _repeat(builder, factor, PIECE_LANES)
     return cgutils.pack_array(builder, [builder.fmul(p, factor) for p in _pieces(builder, lanes)])
 
 
 @_operation(_LANES, None, types.float32)
 def load_at_least(builder: Any, memory: Any, least: Any) -> Any:
     """The first 64 values of an array, each raised to `least`."""
-    least = _repeat(builder, least, _PIECE_LANES)
+    least = _repeat(builder, least, PIECE_LANES)
     pieces = _load_pieces(builder, memory, _I32(0))
     return cgutils.pack_array(builder, [_larger(builder, least, piece) for piece in pieces])
 
 
-def _gap_operations(squared: bool) -> tuple[Any, Any]:
-    """Add each stored coordinate's gap to a value, and to a range. NaN is inside every range."""
+def _gap_operations(squared: bool) -> tuple[Any, Any, Any]:
+    """Add each stored coordinate's gap to a value, and to a range. NaN is inside every range.
+
+    The third operation takes one piece of the coordinates, and a value for each piece of the lanes.
+    """
+
+    @_operation(_LANES, _LANES, None, types.int64, *[types.float32] * PIECES)
+    def to_values(builder: Any, totals: Any, memory: Any, position: Any, *values: Any) -> Any:
+        piece = next(_load_pieces(builder, memory, position))
+        gaps = (builder.fsub(_repeat(builder, value, PIECE_LANES), piece) for value in values)
+        return _add_gaps(builder, totals, gaps, squared)
 
     @_operation(_LANES, _LANES, None, types.int64, types.float32)
     def to_value(builder: Any, totals: Any, memory: Any, position: Any, value: Any) -> Any:
-        value = _repeat(builder, value, _PIECE_LANES)
+        value = _repeat(builder, value, PIECE_LANES)
         pieces = _load_pieces(builder, memory, position)
         return _add_gaps(builder, totals, (builder.fsub(value, piece) for piece in pieces), squared)
 
     @_operation(_LANES, _LANES, None, types.int64, types.float32, types.float32)
     def to_range(builder: Any, totals: Any, memory: Any, position: Any, low: Any, high: Any) -> Any:
-        low, high = (_repeat(builder, end, _PIECE_LANES) for end in (low, high))
+        low, high = (_repeat(builder, end, PIECE_LANES) for end in (low, high))
 
         def gap(piece: Any) -> Any:
             outside = _larger(builder, builder.fsub(low, piece), builder.fsub(piece, high))
@@ -143,11 +153,11 @@ def _gap_operations(squared: bool) -> tuple[Any, Any]:
             builder, totals, map(gap, _load_pieces(builder, memory, position)), squared
         )
 
-    return to_value, to_range
+    return to_value, to_range, to_values
 
 
-add_square_to_value, add_square_to_range = _gap_operations(squared=True)
-add_gap_to_value, add_gap_to_range = _gap_operations(squared=False)
+add_square_to_value, add_square_to_range, add_square_to_values = _gap_operations(squared=True)
+add_gap_to_value, add_gap_to_range, add_gap_to_values = _gap_operations(squared=False)
 
 
 @_operation(_LANES, _LANES, _LANES)
@@ -164,10 +174,16 @@ def smaller(builder: Any, left: Any, right: Any) -> Any:
     )
 
 
-@_operation(types.void, None, _LANES)
-def store(builder: Any, memory: Any, lanes: Any) -> None:
-    for place, piece in enumerate(_pieces(builder, lanes)):
-        builder.store(piece, _address(builder, memory, _I32(place * _PIECE_LANES), _PIECE), align=4)
+def _store_operation(stride: int) -> Any:
+    @_operation(types.void, None, _LANES)
+    def store(builder: Any, memory: Any, lanes: Any) -> None:
+        for place, piece in enumerate(_pieces(builder, lanes)):
+            builder.store(piece, _address(builder, memory, _I32(place * stride), _PIECE), align=4)
+
+    return store
+
+
+store, store_down_rows = _store_operation(PIECE_LANES), _store_operation(LANES)
 
 
 @_operation(_LANES, _LANES)

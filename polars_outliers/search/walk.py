@@ -9,10 +9,14 @@ from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.search import simd
 from polars_outliers.search.kdtree import MAX_DEPTH, MIXED, OFFSET_ROUNDING, Forest, node_id
 from polars_outliers.search.leaves import (
+    BATCHED_FEATURES,
+    Batch,
     Nearest,
+    batch_squares,
     exact_square,
     first_lanes,
     kth_distance,
+    new_batch,
     offer,
     rough_limit,
     rough_squares,
@@ -43,6 +47,7 @@ class _Packet(NamedTuple):
     reach: Floats  # per lane: distance to the k-th best so far
     limits: Singles  # per lane: the rough square of reach plus slack
     shortlists: Ints  # per lane: the points of the current leaf that may be near enough
+    batch: Batch
 
 
 @kernel
@@ -58,6 +63,7 @@ def walk(
         np.empty(LANES),
         np.empty(LANES, np.float32),
         np.empty(LANES, np.int64),
+        new_batch(features),
     )
     stack = np.empty((4 * MAX_DEPTH, 4), np.int64)
     scans = 0
@@ -170,11 +176,20 @@ def _scan_leaf(
     features, first_point = forest.points.shape[1], forest.leaf_rows[leaf]
     filled, slack = first_lanes(forest.leaf_rows[leaf + 1] - first_point), forest.slack[leaf]
     # Shortlisting first, in a loop with no branch to mispredict, keeps the vector units busy.
-    hit = 0
+    hit = count = 0
+    if features >= BATCHED_FEATURES:
+        rest = lanes
+        while rest:
+            packet.batch.queries[count] = begin + simd.first_lane(rest)
+            rest, count = rest & (rest - 1), count + 1
+        batch_squares(forest, leaf, queries.points, count, packet.batch)
     while lanes:
         lane = np.uint64(simd.first_lane(lanes))
         limit = simd.splat(rough_limit(packet.reach[lane], slack, features))
-        rough = rough_squares(forest, leaf, queries.points, np.uint64(begin) + lane)
+        if count:
+            rough = simd.load(packet.batch.squares[count - simd.lane_count(lanes)])
+        else:
+            rough = rough_squares(forest, leaf, queries.points, np.uint64(begin) + lane)
         packet.shortlists[lane] = filled & simd.not_above(rough, limit)
         hit |= (lanes & -lanes) * (packet.shortlists[lane] != 0)
         lanes &= lanes - 1
@@ -195,12 +210,18 @@ def _scan_leaf(
 
 
 @step
-def scan_one(
-    forest: Forest, leaf: int, rules: Rules, queries: Queries, query: int, nearest: Nearest
+def offer_near(
+    forest: Forest,
+    leaf: int,
+    rough: Lanes,
+    rules: Rules,
+    queries: Queries,
+    query: int,
+    nearest: Nearest,
 ) -> None:
     begin, end = forest.leaf_rows[leaf], forest.leaf_rows[leaf + 1]
     limit = rough_limit(kth_distance(nearest, query), forest.slack[leaf], forest.points.shape[1])
-    near = simd.not_above(rough_squares(forest, leaf, queries.points, query), simd.splat(limit))
+    near = simd.not_above(rough, simd.splat(limit))
     _offer_all(forest, begin, near & first_lanes(end - begin), rules, queries, query, nearest)
 
 

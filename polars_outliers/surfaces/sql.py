@@ -5,6 +5,7 @@ is a macro that packs the input into one row of lists, calls Python once, and un
 side by side with the results. That needs no join and no sort.
 """
 
+import threading
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ ROW_NUMBER = "__po_row"
 # Per result row: its place in the packed lists (no list if that is its own), and its keys as JSON.
 PLACES, KEYS = "__po_row_places", "__po_row_keys"
 
+_registering = threading.Lock()
 _SQL_TYPES = {
     pl.Float64(): "DOUBLE",
     pl.Boolean(): "BOOLEAN",
@@ -79,6 +81,11 @@ def register(connection: "DuckDBPyConnection") -> None:
     Nothing is written to the database. Call it on every connection and cursor that needs them;
     calling it twice is harmless.
     """
+    with _registering:  # the cursors of one database share its functions
+        _register(connection)
+
+
+def _register(connection: "DuckDBPyConnection") -> None:
     from polars_outliers.surfaces import sql_arrow
 
     listing = "SELECT function_name FROM duckdb_functions() WHERE function_name LIKE '__po%'"

@@ -11,10 +11,10 @@ from polars_outliers.detectors.base import (
     RowDetector,
     StreamingDetector,
 )
-from polars_outliers.detectors.knmod.spanning_tree import components
 from polars_outliers.detectors.points import Points, Scores, State, lift_exceptions, voted_median
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.calls import log
+from polars_outliers.runtime.components import components
 from polars_outliers.search.approximate import ApproximateIndex
 from polars_outliers.search.index import Index
 from polars_outliers.table import flags, missing

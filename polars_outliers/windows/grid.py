@@ -29,6 +29,7 @@ from polars_outliers.windows.plan import Plan
 
 T = TypeVar("T")
 _BATCH_ROWS, _MOST_BATCHES = 500_000, 8
+_OPENING_ROWS = 100_000
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -74,9 +75,10 @@ class Grid:
         if len(names) == 1:
             self._hash = pl.col(names[0]).hash()
 
+        if names and not isinstance(source, Parts):
+            _refuse_many_groups(_count_if_many(_read(source, plan).select(self._hash)))
         groups = _census(source, plan, names)
-        if len(groups) > MAX_GROUPS:
-            raise LimitError(f"{len(groups):,} groups are past the limit of {MAX_GROUPS:,}.")
+        _refuse_many_groups(len(groups))
         self.known_as = np.full(len(groups), -1)
         if known and plan.clock:
             groups, self.known_as = self._with_absent_groups(groups, known, names)
@@ -197,6 +199,23 @@ def _read(frame: pl.DataFrame | pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     time = plan.clock.microseconds(by_name(plan.time)) if plan.clock else pl.lit(0, pl.Int64)
     values = [by_name(name).alias(f"value {place}") for place, name in enumerate(plan.values)]
     return frame.lazy().select(*values, *keys, time=time)
+
+
+def _count_if_many(hashes: pl.LazyFrame) -> int:
+    """The census of millions of groups is costly, so a table that starts like one is counted."""
+
+    def count(rows: pl.LazyFrame, measure: pl.Expr) -> int:
+        return rows.select(measure).collect(engine="streaming").item()
+
+    if count(hashes.head(_OPENING_ROWS), pl.first().n_unique()) < _OPENING_ROWS // 10:
+        return 0
+    rough = count(hashes, pl.first().approx_n_unique())
+    return count(hashes, pl.first().n_unique()) if 0.9 < rough / MAX_GROUPS < 1.1 else rough
+
+
+def _refuse_many_groups(count: int) -> None:
+    if count > MAX_GROUPS:
+        raise LimitError(f"Some {count:,} groups are past the limit of {MAX_GROUPS:,}.")
 
 
 def _census(source: Source, plan: Plan, keys: list[str]) -> pl.DataFrame:

@@ -95,7 +95,7 @@ def test_blocked_brute_force_equals_the_tree(kind, monkeypatch):
 def test_brute_force_is_chosen_by_the_data_not_by_its_width(monkeypatch):
     chosen = []
     monkeypatch.setattr(
-        index_module, "compare_all_pairs", lambda _, group, __: chosen.append(group)
+        index_module, "compare_all_pairs", lambda _, group, *__: chosen.append(group)
     )
     random = np.random.default_rng(0)
     flat = random.normal(size=(5000, 2)) @ random.normal(size=(2, 40))

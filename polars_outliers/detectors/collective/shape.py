@@ -6,10 +6,8 @@ import numpy as np
 
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.detectors.collective.distances import (
-    distances,
     divergences,
     embed,
-    embeds_exactly,
 )
 from polars_outliers.detectors.collective.expectation import (
     calibrate,
@@ -17,10 +15,15 @@ from polars_outliers.detectors.collective.expectation import (
     quantile_where,
     surprise,
 )
+from polars_outliers.detectors.collective.neighbours import (
+    WindowSearch,
+    best_of,
+    pooled_shares,
+    shortlist,
+)
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
 from polars_outliers.runtime.jit import kernel
-from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.index import Index
 
 # No window counts as larger than this, so that a difference too small to matter is never flagged.
@@ -29,8 +32,6 @@ _SUSPECT = 3.0
 _RHYTHM, _RHYTHM_WINDOWS = 1.25, 3
 _VOUCHERS, _LEANING, _MASKED = 3, 0.1, 1.25
 _CHOICE = 0.12
-_EXACT_WINDOWS, _EXACT_BINS = 200_000, 8
-_WINDOWS_PER_TASK = 5000
 
 
 class Comparison(NamedTuple):
@@ -71,10 +72,12 @@ def judge_new_shapes(
         Index(embed(kept, options.distance), Groups(reference.offsets)),
         int(reference.settings[1].max()),
     )
-    found = index.query(embed(shares, options.distance), sets, _shortlist(k, options)).points
-    near = _best_of(found, index, shares, kept, k, options)
+    found = index.query(embed(shares, options.distance), sets, shortlist(k, options)).points
+    near = best_of(found, index, shares, kept, k, options)
     settings = reference.settings[:, near[:, 0]]
-    usual, noise = _pooled(near, settings[1].astype(np.int64), kept, np.sqrt(reference.settings[0]))
+    usual, noise = pooled_shares(
+        near, settings[1].astype(np.int64), kept, np.sqrt(reference.settings[0])
+    )
     squares = divergences(shares, usual, options.distance) * settings[3]
     deviations = surprise(
         squares, settings[2] * (1 / draws + noise + 1 / _TELLING_ROWS), settings[4:]
@@ -92,7 +95,7 @@ def judge_shapes(
     # A Sunday unlike other days has only other Sundays for neighbours.
     peers = np.where(in_rhythm, np.bincount(homes)[homes], sets.per_row(sets.sizes))
     wanted = np.clip(peers // 2, 1, options.k)
-    search = _Search(windows, int(wanted.max()))
+    search = WindowSearch(windows.shares, sets, int(wanted.max()), options)
     near = search.neighbours()
     everyone = np.ones(len(counts), bool)
     shape = windows.against_neighbours(near, wanted, everyone)
@@ -160,7 +163,7 @@ class _Windows:
         self._last_homes: tuple[Ints, Floats] | None = None
 
     def against_neighbours(self, near: Ints, wanted: Ints, trusted: Bools) -> Shape:
-        usual, of_reference = _pooled(near, wanted, self.shares, self._weights)
+        usual, of_reference = pooled_shares(near, wanted, self.shares, self._weights)
         # The more windows there are to choose from, the nearer the nearest are by chance.
         sets, pools = self.comparison[:2]
         choice = np.maximum(sets.per_row(sets.sizes) / (2 * self.options.k), 1) ** _CHOICE
@@ -207,84 +210,6 @@ class _Windows:
         coin = np.array([[0.5, 0.5]])
         least = divergences(coin + np.array([0.5, -0.5]) / rows**0.5, coin, self.options.distance)
         return rows * np.maximum(total, 2 * least)
-
-
-class _Search:
-    """Neighbours under the chosen distance, as window numbers."""
-
-    def __init__(self, windows: _Windows, k: int) -> None:
-        self._windows, self._k, options = windows, k, windows.options
-        self._index = Index(embed(windows.shares, options.distance), windows.comparison.sets)
-        self._shortlist = _shortlist(k, options)
-        hard = self._index.groups.sizes.max() > _EXACT_WINDOWS
-        hard &= windows.shares.shape[1] > _EXACT_BINS
-        approximate = options.search == "bbf" or (options.search == "auto" and hard)
-        self._backtracks = options.max_backtracks if approximate else None
-
-    def neighbours(self) -> Ints:
-        found = self._index.neighbours(self._shortlist, self._backtracks).points
-        return self._index.in_input_order(self._nearest(self._index.order, found))
-
-    def replace_untrusted(self, near: Ints, trusted: Bools) -> None:
-        order = self._index.order
-        rows = np.flatnonzero(np.sum(~np.append(trusted, True)[near], axis=1)[order])
-        found = self._index.neighbours_among(
-            trusted[order], rows, self._shortlist, self._backtracks
-        )
-        near[order[rows]] = self._nearest(order[rows], found.points)
-
-    def _nearest(self, windows: Ints, found: Ints) -> Ints:
-        shares = self._windows.shares
-        return _best_of(found, self._index, shares[windows], shares, self._k, self._windows.options)
-
-
-def _shortlist(k: int, options: Collective) -> int:
-    return k if embeds_exactly(options.distance) else 3 * k
-
-
-def _best_of(
-    found: Ints, index: Index, asking: Floats, shares: Floats, k: int, options: Collective
-) -> Ints:
-    near = np.append(index.order, -1).astype(np.int32)[found]
-    if near.shape[1] == k:
-        return near
-    apart = distances(asking, shares, near, options.distance)
-    return np.take_along_axis(near, np.argsort(apart, kind="stable")[:, :k], axis=1)
-
-
-def _pooled(near: Ints, wanted: Ints, shares: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The neighbours' pooled shares, and 1 / the rows that these are worth."""
-    usual, noise = np.empty((len(near), shares.shape[1])), np.empty(len(near))
-    run_ranges(
-        _pool_neighbours, len(near), _WINDOWS_PER_TASK, near, wanted, shares, weights, usual, noise
-    )
-    return usual, noise
-
-
-@kernel
-def _pool_neighbours(
-    start: int,
-    stop: int,
-    near: Ints,
-    wanted: Ints,
-    shares: Floats,
-    weights: Floats,
-    usual: Floats,
-    noise: Floats,
-) -> None:
-    for window in range(start, stop):
-        pooled, total, count = usual[window], 0.0, 0
-        for place in range(len(pooled)):
-            pooled[place] = 0.0
-        while count < wanted[window] and near[window, count] >= 0:
-            other, weight = shares[near[window, count]], weights[near[window, count]]
-            for place in range(len(pooled)):
-                pooled[place] += weight * other[place]
-            total += weight
-            count += 1
-        for place in range(len(pooled)):
-            pooled[place] /= total
-        noise[window] = count / (total * total)  # each weight squared is its window's rows
 
 
 @kernel

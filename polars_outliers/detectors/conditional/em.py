@@ -43,7 +43,7 @@ def work_per_row(rows: Rows, components: Groups) -> int:
 
 
 def nearest_seeds(sample: Sample, components: Groups, seeds: Ints, scales: Floats) -> Sums:
-    """The sums if each row belonged to its nearest seed row. `scales` is for y, and for the rest."""
+    """The sums if each row belonged to its nearest seed row. `scales` weighs y and the rest."""
     return _over_pieces(_assign, sample, components, components.sizes > 0, seeds, scales)[0]
 
 

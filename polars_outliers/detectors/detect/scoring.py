@@ -11,6 +11,7 @@ import numpy as np
 
 from polars_outliers.detectors.detect.scan import BULK, Pilot, Samples, scan, weigh
 from polars_outliers.detectors.knmod import scoring as knmod
+from polars_outliers.detectors.ospca.moments import moments
 from polars_outliers.detectors.points import (
     Points,
     Scores,
@@ -20,8 +21,7 @@ from polars_outliers.detectors.points import (
     evenly,
     voted_median,
 )
-from polars_outliers.detectors.ospca.moments import moments
-from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.arrays import Floats
 from polars_outliers.runtime.groups import Groups
 
 PILOT_ROWS, CLEAN_SHARE = 1024, 0.75

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.detectors.knmod.spanning_tree import Edges, find_root
+from polars_outliers.detectors.knmod.spanning_tree import Edges
 from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.components import find_root
 from polars_outliers.runtime.jit import kernel
 
 # A subtree's crowd is all that it reaches at this multiple of its separation. It is not a round

@@ -3,9 +3,10 @@
 import numpy as np
 
 from polars_outliers.detectors.knmod.cutting import cut_tree
-from polars_outliers.detectors.knmod.spanning_tree import components, spanning_tree
+from polars_outliers.detectors.knmod.spanning_tree import spanning_tree
 from polars_outliers.detectors.points import Points, Scores, State, rarity, voted_median, votes
 from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.components import components
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges, run_tasks
 from polars_outliers.search.index import Neighbours

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_outliers.runtime.arrays import Floats, Ints
-from polars_outliers.runtime.jit import kernel, step
+from polars_outliers.runtime.components import components, find_root
+from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_aside, run_ranges
 from polars_outliers.search.index import Index, Neighbours
 
@@ -84,31 +85,6 @@ def _links(index: Index, parts: Ints, floors: Floats, copies: Ints, max_rows: In
         rows = np.bincount(merged, rows * (lightest == core[merged]))
         parts = merged[parts]
     return links
-
-
-@step
-def find_root(parents: Ints, node: int) -> int:
-    while parents[np.uint64(node)] != node:
-        parents[np.uint64(node)] = parents[np.uint64(parents[np.uint64(node)])]
-        node = parents[np.uint64(node)]
-    return node
-
-
-@kernel
-def components(sources: Ints, targets: Ints, count: int) -> Ints:
-    """Number the connected components from 0, in order of their first node."""
-    parents = np.empty(count, np.int32)
-    for node in range(count):
-        parents[node] = node
-    for edge in range(len(sources)):
-        left, right = find_root(parents, sources[edge]), find_root(parents, targets[edge])
-        parents[max(left, right)] = min(left, right)
-    found = 0
-    for node in range(count):  # a parent comes before its children, so it is numbered already
-        is_root = parents[node] == node
-        parents[node] = found if is_root else parents[parents[node]]
-        found += is_root
-    return parents
 
 
 @kernel

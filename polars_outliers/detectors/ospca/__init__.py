@@ -32,6 +32,7 @@ class Ospca(StreamingDetector):
     """
 
     name = "ospca"
+    caution = 1.1
     extra_columns = ("outlier_angle",)
 
     solver: Solver = "exact"

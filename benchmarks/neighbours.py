@@ -1,4 +1,4 @@
-"""The neighbour methods beside their peers, in one run: python -m benchmarks.speed"""
+"""The neighbour methods beside their peers, in one run: python -m benchmarks neighbours"""
 
 import tempfile
 from statistics import geometric_mean
@@ -85,7 +85,3 @@ def main():
         ]:
             elapsed, peak = in_new_process(code, NUMBA_CACHE_DIR=cache)
             row(name, f"{elapsed:.1f} s", f"{peak:.2f} GB")
-
-
-if __name__ == "__main__":
-    main()

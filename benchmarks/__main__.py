@@ -1,0 +1,27 @@
+"""Print the tables of docs/performance.md: python -m benchmarks [SECTION ...]"""
+
+import importlib
+import logging
+import sys
+import warnings
+
+SECTIONS = (
+    "interfaces",
+    "shapes",
+    "neighbours",
+    "scale",
+    "checks",
+    "collective_speed",
+    "collective_accuracy",
+    "flag_rates",
+)
+# docs/methods.md has these, which run only when named.
+ACCURACY = ("accuracy", "paper_tests", "picture")
+
+if unknown := set(sys.argv[1:]) - {*SECTIONS, *ACCURACY}:
+    sys.exit(f"There is no section {unknown.pop()}. They are: {', '.join(SECTIONS + ACCURACY)}.")
+logging.getLogger("polars_outliers").setLevel(logging.ERROR)
+warnings.filterwarnings("ignore", module="sklearn|pyod")
+for section in sys.argv[1:] or SECTIONS:
+    print(f"\n## {section}")
+    importlib.import_module(f"benchmarks.{section}").main()
