@@ -37,6 +37,14 @@ for frame in (po.make_transactions(60_000), wide):
     assert run_python(code, POLARS_MAX_THREADS="1") == run_python(code, POLARS_MAX_THREADS="5")
 
 
+def test_a_lazy_call_uses_every_thread():
+    code = """
+import polars as pl
+from polars_outliers.runtime.threads import thread_count
+print(pl.LazyFrame({"n": [0]}).map_batches(lambda rows: rows + thread_count()).collect().item())"""
+    assert run_python(code, POLARS_MAX_THREADS="3") == "3"
+
+
 def test_collective_streams_inside_a_query_on_one_thread():
     code = """
 import polars as pl, polars_outliers as po

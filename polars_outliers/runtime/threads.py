@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import copy_context
+from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -22,8 +23,14 @@ _POLL_SECONDS, _GRACE_SECONDS = 0.05, 0.5
 _WORK_PER_TASK = 2_000_000
 
 
+@cache
 def thread_count() -> int:
-    return pl.thread_pool_size()
+    """Asked on a new thread, since Polars answers 1 inside a LazyFrame's callback."""
+    answers: list[int] = []
+    asking = threading.Thread(target=lambda: answers.append(pl.thread_pool_size()))
+    asking.start()
+    asking.join()
+    return answers[0]
 
 
 def run_tasks(

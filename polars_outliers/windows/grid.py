@@ -210,7 +210,7 @@ def _count_if_many(hashes: pl.LazyFrame) -> int:
     if count(hashes.head(_OPENING_ROWS), pl.first().n_unique()) < _OPENING_ROWS // 10:
         return 0
     rough = count(hashes, pl.first().approx_n_unique())
-    return count(hashes, pl.first().n_unique()) if 0.9 < rough / MAX_GROUPS < 1.1 else rough
+    return count(hashes, pl.first().n_unique()) if 0.5 < rough / MAX_GROUPS < 2 else rough
 
 
 def _refuse_many_groups(count: int) -> None:
