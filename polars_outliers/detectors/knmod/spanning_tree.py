@@ -16,7 +16,7 @@ TIE_TOLERANCE = 1e-4
 # An edge this much heavier than an end's whole neighbourhood may be a detour, such as a far
 # outlier that happens to see two adjacent clusters. Lighter links are searched for.
 _DETOUR = 2.0
-_POINTS_PER_TASK = 16_384
+_FEWEST_PER_TASK, _POINTS_PER_TASK = 2048, 16_384
 
 
 class Edges(NamedTuple):
@@ -35,7 +35,8 @@ def spanning_tree(
     """
     reach = near.distances[:, -1] * (1 - TIE_TOLERANCE)
     count = len(floors)
-    tree = _span(run_ranges(_useful_edges, count, _POINTS_PER_TASK, near, reach, floors), count)
+    chunk = min(max(count // 4 + 1, _FEWEST_PER_TASK), _POINTS_PER_TASK)
+    tree = _span(run_ranges(_useful_edges, count, chunk, near, reach, floors), count)
     direct = tree.weights <= _DETOUR * np.minimum(reach[tree.sources], reach[tree.targets])
     parts = components(tree.sources[direct], tree.targets[direct], count)
     if links := _links(index, parts, floors, copies, max_rows):
