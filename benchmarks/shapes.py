@@ -24,6 +24,7 @@ SHAPES = [
     Shape(20_000, 30, "30% missing"),
     Shape(1_000_000, 4),
 ]
+UNGROUPED = Shape(1_000_000, 4)
 GROUPED = [
     Shape(1_000_000, 4, groups=100),
     Shape(1_000_000, 4, groups=8000),
@@ -54,6 +55,9 @@ def main():
         row(shape, f"{ours['knmod']:.3f} s", *ratios)
 
     header("Time over that with no groups", *TITLES)
+    table = UNGROUPED.table()
+    plain = time_methods(UNGROUPED, table)
+    plain["conditional"] = seconds(partial(po.conditional, table, "x0", given=UNGROUPED.names[1:]))
     for shape in GROUPED:
         grouped = time_methods(shape, shape.table())
-        row(shape, *(f"{grouped[method] / ours[method]:.1f}x" for method in ROW_METHODS))
+        row(shape, *(f"{grouped[method] / plain[method]:.1f}x" for method in ROW_METHODS))

@@ -6,7 +6,11 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 from polars_outliers.detectors.knmod import spanning_tree as tree_module
-from polars_outliers.detectors.knmod.spanning_tree import TIE_TOLERANCE, spanning_tree
+from polars_outliers.detectors.knmod.spanning_tree import (
+    TIE_TOLERANCE,
+    neighbour_graph,
+    spanning_tree,
+)
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.search.distinct import collapse
 from polars_outliers.search.index import Index
@@ -34,7 +38,9 @@ def test_tree_weight_equals_scipys(seed, monkeypatch):
     index, count = Index(distinct.points, distinct.groups), len(distinct.points)
     near = index.neighbours(8)
     floors = near.distances.mean(axis=1) / 2
-    tree = spanning_tree(index, near, floors, distinct.copies, np.full(count, len(rows)))
+    tree = spanning_tree(
+        index, neighbour_graph(near, floors), distinct.copies, np.full(count, len(rows))
+    )
 
     distances = cdist(index.points, index.points)
     weights = np.maximum(distances, np.maximum.outer(floors, floors))

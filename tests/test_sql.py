@@ -8,6 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
+from polars_outliers.surfaces import sql_macros
 from tests.scenes import flagged, payments
 from tests.surfaces import refused
 
@@ -63,6 +64,14 @@ def test_many_row_groups_are_fitted_as_one_and_keep_their_order(con):
     frame = payments(300_000).with_row_index()
     con.execute("SET threads = 4; CREATE TABLE big AS FROM frame")
     assert_frame_equal(con.sql("FROM outliers_knmod('big')").pl(), frame.outliers.knmod())
+
+
+def test_rows_that_are_packed_out_of_order_come_back_in_order(con, tx, monkeypatch):
+    source = "query_table(source)"
+    shuffling = sql_macros._MACRO.replace(source, f"{source} ORDER BY random()")
+    monkeypatch.setattr(sql_macros, "_MACRO", shuffling)
+    po.register(con)
+    assert_frame_equal(con.sql("FROM outliers_knmod('tx')").pl(), tx.outliers.knmod())
 
 
 def test_a_later_filter_or_limit_does_not_run_first(con, tx):

@@ -88,6 +88,7 @@ _method_options = _together(
     click.option("--time", metavar="NAME", help="The time column, for collective."),
     click.option("--every", metavar="DURATION", help="The window, such as 1d, for collective."),
     click.option("-k", "--k", type=int, help="The size of a neighbourhood."),
+    click.option("--search", metavar="MODE", help="exact, or approximate for many features."),
     click.option("--threshold", type=float, help="Flag scores above this."),
     click.option("--contamination", type=float, help="Flag this share."),
     click.option("--set", metavar="NAME=VALUE", multiple=True, help="Any option of the method."),

@@ -9,26 +9,27 @@ from polars_outliers.runtime.calls import Progress
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.index import Index, Neighbours
+from polars_outliers.search.kdtree import subtrees
 from polars_outliers.search.leaves import Nearest
 from polars_outliers.search.probe import probe
 from polars_outliers.search.simd import LANES
 from polars_outliers.search.walk import Queries, Rules
 
-_PROBED_LEAVES = 128
+_PROBED_LEAVES, _CELL_LEAVES = 128, 4
 _QUERIES_PER_ROUND, _QUERIES_PER_TASK = 16_384, 2048
 # "auto" is exact up to this many comparisons of two values: about two minutes on two cores.
 MOST_EXACT_WORK = 4e12
-_WORTHWHILE_LEAVES = 3 * _PROBED_LEAVES
+_WORTHWHILE_LEAVES = 160  # scanned by each query of an exact search
 
 
 def make_index(points: Floats, groups: Groups, manhattan: bool, search: str) -> Index:
     """The choice follows from the points alone, so a model makes the same one when it is loaded."""
     index, sizes, features = Index(points, groups, manhattan), groups.sizes, points.shape[1]
     allowed = {"exact": np.inf, "auto": MOST_EXACT_WORK, "approximate": 0}[search]
-    large = np.flatnonzero(sizes > _WORTHWHILE_LEAVES * LANES)
+    large = np.flatnonzero(sizes > 2.5 * _WORTHWHILE_LEAVES * LANES)
     if np.sum(sizes[large] ** 2.0) * features / 2 <= allowed:
         return index
-    scanned = np.array([index.leaves_scanned(group) for group in large])
+    scanned = np.array([index.leaves_scanned(group) for group in large.tolist()])
     work = sizes[large] * np.minimum(scanned * LANES, sizes[large] / 2) * features
     if work[scanned > _WORTHWHILE_LEAVES].sum() <= allowed:
         return index
@@ -62,28 +63,36 @@ class ApproximateIndex(Index):
         self.is_exact[rows] = True
 
     @cached_property
-    def _centres(self) -> Index:
-        """With very many leaves, this index is approximate in its turn."""
-        edges = self._forest.leaf_rows
-        centres = np.add.reduceat(self.points, edges[:-1]) / np.diff(edges)[:, None]
-        leaves = Groups(self._forest.group_leaves)
-        return make_index(centres, leaves, self._forest.manhattan, "approximate")
+    def _cells(self) -> tuple[Index, Ints]:
+        """The centres of small subtrees, and the leaves of each, in that index's order.
+
+        With very many, that index is approximate in its turn.
+        """
+        forest, edges = self._forest, subtrees(self._forest, _CELL_LEAVES)
+        rows = Groups(forest.leaf_rows[edges])
+        centres = rows.sum(self.points) / rows.sizes[:, None]
+        cells = Groups(np.searchsorted(edges, forest.group_leaves))
+        index = make_index(centres, cells, forest.manhattan, "approximate")
+        leaves = edges[:-1, None] + np.arange(_CELL_LEAVES)
+        leaves = np.where(leaves < edges[1:, None], leaves, -1)[index.order]
+        return index, np.pad(leaves, ((0, 1), (0, 0)), constant_values=-1).astype(np.int32)
 
     def _search(self, rules: Rules, queries: Queries, nearest: Nearest) -> None:
         packets, count = Groups(queries.packet_rows), len(queries.points)
-        group_of = packets.per_row(queries.packet_group)
-        wanted = max(_PROBED_LEAVES, nearest.k)
-        leaf_of = np.append(self._centres.order, -1).astype(np.int32)
+        group_of, (centres, leaves_of) = packets.per_row(queries.packet_group), self._cells
+        # A cell is about two thirds full.
+        wanted = max(_PROBED_LEAVES, nearest.k) * 3 // (2 * _CELL_LEAVES)
         progress = Progress("searching for neighbours approximately")
         for first in range(0, count, _QUERIES_PER_ROUND):
             part = slice(first, first + _QUERIES_PER_ROUND)
             groups = Groups(np.searchsorted(group_of[part], np.arange(len(self.groups) + 1)))
-            leaves = leaf_of[self._centres.query(queries.points[part], groups, wanted).points]
+            near = centres.query(queries.points[part], groups, wanted).points
+            leaves = leaves_of[near].reshape(len(near), -1)
             shared = (first, leaves, self._forest, rules, queries, nearest)
             run_ranges(probe, len(leaves), _QUERIES_PER_TASK, *shared)
             progress.reached(part.stop / count)
         # The rules may have barred every point in those leaves.
         short = nearest.points[:, nearest.k - 1] < 0
-        short &= self._centres.groups.sizes[group_of] > wanted
+        short &= centres.groups.sizes[group_of] > wanted
         for packet in np.unique(packets.ids[short]).tolist():
             self._walk(packet, packet + 1, rules, queries, nearest)

@@ -22,7 +22,7 @@ from polars_outliers.search.walk import Queries, Rules, walk
 _PACKETS_PER_TASK = range(16, 129)
 _BRUTE_FORCE_FEATURES = 12
 _BRUTE_FORCE_LEAVES = 64
-_PROBES, _USUAL_K = 4, 20
+_PROBES, _USUAL_K = (4, 16), 20
 _COMPARISONS_PER_TASK = 4 * 10**9
 _NEW_POINT = -1
 # Brute force measures each pair once for both ends, so it wins once the tree scans about half.
@@ -162,10 +162,13 @@ class Index:
     def leaves_scanned(self, group: int, k: int = _USUAL_K) -> float:
         """Per point of a large group, in an exact search. A few trial walks tell."""
         first, last = self._forest.group_leaves[group : group + 2]
-        leaves = first + (2 * np.arange(_PROBES) + 1) * (last - 1 - first) // (2 * _PROBES)
+        probes = int(np.clip((last - first) // 150, *_PROBES))
+        # Golden steps, since even ones would meet the same place in every subtree.
+        shares = np.sort((0.3 + 0.618034 * np.arange(probes)) % 1)
+        leaves = first + (shares * (last - 1 - first)).astype(np.int64)
         rows = (self._forest.leaf_rows[leaves, None] + np.arange(LANES)).ravel()
         shared = (self._forest, self._plain, self._own_points(rows, rows), _allocate(len(rows), k))
-        return sum(run_ranges(walk, _PROBES, 1, *shared)) / len(rows)
+        return sum(run_ranges(walk, probes, 1, *shared)) / len(rows)
 
     def _groups_that_defeat_the_tree(self, leaves: Groups, k: int) -> list[int]:
         if self.points.shape[1] < _BRUTE_FORCE_FEATURES:

@@ -81,6 +81,12 @@ def sole_labels(forest: Forest, labels: Ints) -> Ints:
     return np.where(low == high, low, MIXED)[:, 0].astype(np.int64)
 
 
+def subtrees(forest: Forest, most_leaves: int) -> Ints:
+    """The edges, in leaves, of the largest nodes that have at most `most_leaves`."""
+    splits = [((a + b) // 2)[b - a > most_leaves] for a, b in _levels(forest.group_leaves)]
+    return np.unique(np.concatenate([forest.group_leaves, *splits]))
+
+
 def _levels(group_leaves: Ints) -> list[tuple[Ints, Ints]]:
     """The leaf ranges of the nodes that split, from the roots down."""
     levels = []

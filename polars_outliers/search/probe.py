@@ -1,4 +1,4 @@
-"""Approximate search in many dimensions: scan only the leaves whose centres are nearest.
+"""Approximate search in many dimensions: scan only the leaves around the nearest centres.
 
 There, a bounding box is near every query, but a centre still tells leaves apart.
 """

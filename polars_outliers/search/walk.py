@@ -66,13 +66,13 @@ def walk(
         new_batch(features),
     )
     stack = np.empty((4 * MAX_DEPTH, 4), np.int64)
-    scans = 0
+    scans, homing = 0, int(features < BATCHED_FEATURES)  # homing would break up the batches
     for number in range(start, stop):
         begin, end = queries.packet_rows[number], queries.packet_rows[number + 1]
         _load_packet(packet, queries.points, begin, end, nearest)
         group = queries.packet_group[number]
         first, last = forest.group_leaves[group], forest.group_leaves[group + 1]
-        depth = _push(stack, 0, first, last, first_lanes(end - begin) * (last > first), 1)
+        depth = _push(stack, 0, first, last, first_lanes(end - begin) * (last > first), homing)
         while depth:
             depth -= 1
             first, last = stack[depth, 0], stack[depth, 1]

@@ -38,7 +38,7 @@ class _Reader:
 
     def __call__(self, table: pa.Table) -> pl.DataFrame:
         columns = table.select(self.aliases).rename_columns(list(self.schema))
-        return pl.DataFrame(columns).cast(dict(self.schema))
+        return pl.DataFrame(columns).cast(pl.Schema(self.schema))
 
 
 class SparkParts(Parts):

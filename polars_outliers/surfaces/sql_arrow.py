@@ -21,7 +21,7 @@ from polars_outliers.limits import MAX_FEATURES
 from polars_outliers.models.model import Model, load
 from polars_outliers.surfaces.frames import on_frame, prepare
 from polars_outliers.surfaces.models import scoring_call
-from polars_outliers.surfaces.sql import KEYS, PLACES, ROW_NUMBER, returned_columns
+from polars_outliers.surfaces.sql_macros import KEYS, PLACES, ROW_NUMBER, returned_columns
 from polars_outliers.table.columns import (
     as_list,
     by_name,

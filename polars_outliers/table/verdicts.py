@@ -20,7 +20,7 @@ from polars_outliers.search.index import Index
 from polars_outliers.table import flags, missing
 
 _NEIGHBOURS_SHOWN = 5
-_EXACT_SHARE, _MOST_EXACT, _EXACT_ROUNDS = 0.05, 24_000, 4
+_EXACT_SHARE, _MOST_EXACT, _EXACT_ROUNDS = 0.045, 24_000, 3
 _CLUSTER_NEIGHBOURS, _CLUSTER_TIGHTNESS = 20, 0.5
 
 

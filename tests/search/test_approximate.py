@@ -16,6 +16,7 @@ from tests.search.test_index import KINDS, assert_nearest, distance_matrix, rand
 def few_leaves(monkeypatch):
     """So that small tables are approximated as large ones are."""
     monkeypatch.setattr(approximate, "_PROBED_LEAVES", 20)
+    monkeypatch.setattr(approximate, "_CELL_LEAVES", 2)
     monkeypatch.setattr(approximate, "_WORTHWHILE_LEAVES", 30)
 
 

@@ -111,7 +111,8 @@ def _over_pieces(
         function(start, stop, pieces, *given, *shared, *space, partial, likelihoods)
 
     run_pieces(task, Groups.of_sizes(runs.sizes[chosen]), 2 * work_per_row(rows, components))
-    return Sums(*map(parts.sum, partial)), np.bincount(owners, likelihoods, len(components))
+    owned = of_group.subset(chosen)
+    return Sums(*map(parts.sum, partial)), owned.sum(likelihoods)
 
 
 @kernel

@@ -9,7 +9,7 @@ from polars_outliers.runtime.arrays import Floats, Ints, Singles
 from polars_outliers.runtime.jit import kernel, routine, step
 from polars_outliers.runtime.threads import run_pieces
 from polars_outliers.search import simd
-from polars_outliers.search.simd import LANES, PIECE_LANES, PIECES
+from polars_outliers.search.simd import LANES
 
 BULK = 3.0
 _LARGEST = 1e17  # whose square, summed over the features, float32 still holds
@@ -82,7 +82,7 @@ def _scan(
 ) -> None:
     features = values.shape[1]
     block, found = np.zeros((features, LANES), np.float32), np.empty(LANES, np.float32)
-    squares = np.empty((most + PIECES, LANES), np.float32)
+    squares = np.empty((most, LANES), np.float32)
     plain_draws, clean_draws = (
         np.empty(plain.shares.shape, np.int64),
         np.empty(clean.shares.shape, np.int64),
@@ -98,7 +98,12 @@ def _scan(
                 for feature in range(features):
                     value = values[np.uint64(begin + row), feature]
                     block[feature, row] = _weighed(value, pilot.weights[group, feature])
-            _measure(block, pilot.values[first : first + count], squares)
+            for place in range(np.uint64(count)):
+                point, total = np.uint64(first) + place, simd.splat(0.0)
+                for feature in range(features):
+                    value = pilot.values[point, feature]
+                    total = simd.add_square_to_value(total, block, feature * LANES, value)
+                simd.store(squares[place], total)
             least = simd.splat(np.inf)
             for place in range(np.uint64(count)):
                 point = np.uint64(first) + place
@@ -112,21 +117,6 @@ def _scan(
                 result[2, begin + row] = np.sqrt(found[row])
             _add_second_nearest(squares, plain_draws, plain_size, found, size, result[0, begin:])
             _add_second_nearest(squares, clean_draws, clean_size, found, size, result[1, begin:])
-
-
-@routine
-def _measure(block: Singles, points: Singles, squares: Singles) -> None:
-    """Four points at a time against a quarter of the rows, so that they share each load."""
-    last = len(points) - 1
-    for lane in range(0, LANES, PIECE_LANES):
-        for first in range(0, len(points), PIECES):
-            a, b = points[first], points[min(first + 1, last)]
-            c, d = points[min(first + 2, last)], points[min(first + 3, last)]
-            total = simd.splat(0.0)
-            for at in range(len(block)):
-                start = at * LANES + lane
-                total = simd.add_square_to_values(total, block, start, a[at], b[at], c[at], d[at])
-            simd.store_down_rows(squares[first, lane:], total)
 
 
 @routine

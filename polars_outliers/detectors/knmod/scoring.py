@@ -3,7 +3,7 @@
 import numpy as np
 
 from polars_outliers.detectors.knmod.cutting import cut_tree
-from polars_outliers.detectors.knmod.spanning_tree import spanning_tree
+from polars_outliers.detectors.knmod.spanning_tree import neighbour_graph, spanning_tree
 from polars_outliers.detectors.points import Points, Scores, State, rarity, voted_median, votes
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.components import components
@@ -33,8 +33,10 @@ def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores
 
     near = index.neighbours(min(k, int(groups.sizes.max())))
     radius = neighbourhood_radius(near, copies, groups.per_row(rows) - copies, cluster_rows, k)
-    tree = spanning_tree(index, near, FLOOR_SHARE * radius, copies, cluster_rows)
+    graph = neighbour_graph(near, FLOOR_SHARE * radius)
     del near
+    tree = spanning_tree(index, graph, copies, cluster_rows)
+    del graph
 
     weight = votes(copies)
     terms = np.column_stack((weight, weight * radius, weight / radius))

@@ -25,18 +25,28 @@ class Edges(NamedTuple):
     weights: Floats
 
 
-def spanning_tree(
-    index: Index, near: Neighbours, floors: Floats, copies: Ints, max_rows: Ints
-) -> Edges:
+class Graph(NamedTuple):
+    """What the tree needs of the neighbours, which take five times the memory."""
+
+    pieces: list[Edges]
+    reach: Floats
+    floors: Floats
+
+
+def neighbour_graph(near: Neighbours, floors: Floats) -> Graph:
+    reach, count = near.distances[:, -1] * (1 - TIE_TOLERANCE), len(floors)
+    chunk = min(max(count // 4 + 1, _FEWEST_PER_TASK), _POINTS_PER_TASK)
+    return Graph(run_ranges(_useful_edges, count, chunk, near, reach, floors), reach, floors)
+
+
+def spanning_tree(index: Index, graph: Graph, copies: Ints, max_rows: Ints) -> Edges:
     """Span the neighbour graph and the lightest links between its components, lightest first.
 
     Links stop once each part holds more than its points' `max_rows`: heavier ones could not
     change which rows a cut leaves in a small subtree.
     """
-    reach = near.distances[:, -1] * (1 - TIE_TOLERANCE)
-    count = len(floors)
-    chunk = min(max(count // 4 + 1, _FEWEST_PER_TASK), _POINTS_PER_TASK)
-    tree = _span(run_ranges(_useful_edges, count, chunk, near, reach, floors), count)
+    (pieces, reach, floors), count = graph, len(copies)
+    tree = _span(pieces, count)
     direct = tree.weights <= _DETOUR * np.minimum(reach[tree.sources], reach[tree.targets])
     parts = components(tree.sources[direct], tree.targets[direct], count)
     if links := _links(index, parts, floors, copies, max_rows):
