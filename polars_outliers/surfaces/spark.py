@@ -18,8 +18,8 @@ from polars_outliers.models.model import Model
 from polars_outliers.surfaces.frames import prepare
 from polars_outliers.table.columns import Schema, expand, refuse_taken_names, select_columns
 from polars_outliers.windows import results
-from polars_outliers.windows.grid import Parts
 from polars_outliers.windows.plan import make_plan
+from polars_outliers.windows.source import Parts
 
 T = TypeVar("T")
 _BATCH_ROWS = 250_000  # Spark's own 10,000 would spend the time on calls

@@ -23,9 +23,10 @@ from polars_outliers.windows.evidence import (
     each_view,
     observations,
 )
-from polars_outliers.windows.grid import Batch, Grid, Known, Source
+from polars_outliers.windows.grid import Batch, Grid, Known
 from polars_outliers.windows.histograms import Histograms, count_in_bins
 from polars_outliers.windows.plan import Plan
+from polars_outliers.windows.source import Source
 from polars_outliers.windows.verdicts import Verdicts
 
 _STALENESS = 1.5  # a count is harder to predict than to explain afterwards

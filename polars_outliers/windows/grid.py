@@ -4,9 +4,8 @@ A *cell* is one group's window. Each group has one more cell, at the very end of
 rows that have no window.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,20 +15,19 @@ import polars.selectors as cs
 from numpy.typing import NDArray
 
 from polars_outliers.errors import ColumnError, LimitError
-from polars_outliers.limits import MAX_GROUPS, MAX_WINDOWS
+from polars_outliers.limits import MAX_WINDOWS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_tasks, thread_count
-from polars_outliers.table.columns import by_name
 from polars_outliers.table.grouping import find_groups
 from polars_outliers.table.schema import check_calendar_range
 from polars_outliers.windows.calendar import Calendar, Clock, make_calendar, single_window
 from polars_outliers.windows.plan import Plan
+from polars_outliers.windows.source import Parts, Source, census, read_columns
 
 T = TypeVar("T")
 _BATCH_ROWS, _MOST_BATCHES = 500_000, 8
-_OPENING_ROWS = 100_000
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -50,18 +48,6 @@ class Known(NamedTuple):
     trail: int  # and from its last row to its end
 
 
-class Parts(ABC):
-    """A table that lies in parts, on other machines."""
-
-    @abstractmethod
-    def collect_schema(self) -> pl.Schema: ...
-
-    @abstractmethod
-    def map_parts(self, summarise: Callable[[Iterable[pl.DataFrame]], T]) -> Iterator[T]:
-        """Summarise each part where it lies. There is at least one summary."""
-
-
-Source = pl.DataFrame | pl.LazyFrame | Parts
 # Applies a function to each batch of one part.
 EachBatch = Callable[[Callable[[Batch], Any]], Iterator[Any]]
 
@@ -75,10 +61,7 @@ class Grid:
         if len(names) == 1:
             self._hash = pl.col(names[0]).hash()
 
-        if names and not isinstance(source, Parts):
-            _refuse_many_groups(_count_if_many(_read(source, plan).select(self._hash)))
-        groups = _census(source, plan, names)
-        _refuse_many_groups(len(groups))
+        groups = census(source, plan, names, self._hash)
         self.known_as = np.full(len(groups), -1)
         if known and plan.clock:
             groups, self.known_as = self._with_absent_groups(groups, known, names)
@@ -181,7 +164,7 @@ class Grid:
 
     def _with_hashes(self, frame: pl.DataFrame | pl.LazyFrame) -> pl.LazyFrame:
         time = pl.col("time").fill_null(_NO_TIME)
-        return _read(frame, self.plan).select(cs.starts_with("value"), time, hash=self._hash)
+        return read_columns(frame, self.plan).select(cs.starts_with("value"), time, hash=self._hash)
 
     def _batch(self, frame: pl.DataFrame) -> Batch:
         times, hashes = (read_only(frame[name]) for name in ("time", "hash"))
@@ -192,51 +175,6 @@ class Grid:
                 "The source gave other rows when it was read again. Collect it first."
             )
         return Batch(frame.drop("time", "hash"), times, groups, slots, cells)
-
-
-def _read(frame: pl.DataFrame | pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
-    keys = [by_name(name).alias(f"key {place}") for place, name in enumerate(plan.keys)]
-    time = plan.clock.microseconds(by_name(plan.time)) if plan.clock else pl.lit(0, pl.Int64)
-    values = [by_name(name).alias(f"value {place}") for place, name in enumerate(plan.values)]
-    return frame.lazy().select(*values, *keys, time=time)
-
-
-def _count_if_many(hashes: pl.LazyFrame) -> int:
-    """The census of millions of groups is costly, so a table that starts like one is counted."""
-
-    def count(rows: pl.LazyFrame, measure: pl.Expr) -> int:
-        return rows.select(measure).collect(engine="streaming").item()
-
-    if count(hashes.head(_OPENING_ROWS), pl.first().n_unique()) < _OPENING_ROWS // 10:
-        return 0
-    rough = count(hashes, pl.first().approx_n_unique())
-    return count(hashes, pl.first().n_unique()) if 0.5 < rough / MAX_GROUPS < 2 else rough
-
-
-def _refuse_many_groups(count: int) -> None:
-    if count > MAX_GROUPS:
-        raise LimitError(f"Some {count:,} groups are past the limit of {MAX_GROUPS:,}.")
-
-
-def _census(source: Source, plan: Plan, keys: list[str]) -> pl.DataFrame:
-    """Each group's keys and its first and last time, in key order."""
-
-    def spans(rows: pl.LazyFrame, first: str, last: str) -> pl.DataFrame:
-        span = {"first": pl.col(first).min(), "last": pl.col(last).max(), "rows": pl.len()}
-        groups = rows.group_by(keys).agg(**span).sort(keys) if keys else rows.select(**span)
-        return groups.filter(pl.col("rows") > 0).collect(engine="streaming")
-
-    if not isinstance(source, Parts):
-        return spans(_read(source, plan), "time", "time")
-    schema = source.collect_schema()
-    nothing = _census(pl.DataFrame(schema=schema), plan, keys)
-
-    def joined(censuses: Iterable[pl.DataFrame]) -> pl.DataFrame:
-        return reduce(
-            lambda a, b: spans(pl.concat([a, b]).lazy(), "first", "last"), censuses, nothing
-        )
-
-    return joined(source.map_parts(lambda frames: joined(_census(f, plan, keys) for f in frames)))
 
 
 def _whole_where_rows_reach(

@@ -14,10 +14,10 @@ from polars_outliers.table.reasons import UNKNOWN_GROUP
 from polars_outliers.windows import reasons
 from polars_outliers.windows.evidence import FEWEST_WINDOWS
 from polars_outliers.windows.fitted import FittedWindows, ModelVerdicts
-from polars_outliers.windows.grid import Source
 from polars_outliers.windows.histograms import Histogram
 from polars_outliers.windows.labels import Labels
 from polars_outliers.windows.plan import Plan
+from polars_outliers.windows.source import Source
 from polars_outliers.windows.verdicts import Verdicts
 
 

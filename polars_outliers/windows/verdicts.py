@@ -8,9 +8,10 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.table.flags import cuts_for_share
 from polars_outliers.windows.evidence import ENOUGH_HISTORY, Evidence, compare
-from polars_outliers.windows.grid import Grid, Known, Source
+from polars_outliers.windows.grid import Grid, Known
 from polars_outliers.windows.histograms import Histograms, count_rows
 from polars_outliers.windows.plan import Plan
+from polars_outliers.windows.source import Source
 
 DEFAULT_CUT = 4.5
 
