@@ -50,7 +50,7 @@ def approximate_search():
     lof = peer_seconds("LOF", gaussian, gaussian.columns)  # brute force: the same on any data
     for name, table, methods in [
         ("Gaussian", gaussian, (po.knmod, po.lof)),
-        ("clusters", Shape(300_000, 60).table(), (po.knmod, po.lof)),
+        ("clusters", Shape(300_000, 60).table(), (po.knmod,)),
     ]:
         found = recall(table.to_numpy(order="c"))
         for method in methods:

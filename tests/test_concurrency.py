@@ -80,7 +80,7 @@ try:
         {call}
     finally:
         for _ in range(9): pass  # Polars may raise a second KeyboardInterrupt
-except (KeyboardInterrupt, duckdb.Error):
+except (KeyboardInterrupt, duckdb.Error, RuntimeError):  # DuckDB raises either, by thread
     x = pl.col("x").outliers.knmod().over(pl.col("x") > 0).struct.field("is_outlier")
     print("flagged", pl.DataFrame({{"x": [1, 2, 3, 4, 1000]}}).select(x.sum()).item())"""
     command = [sys.executable, "-c", code]

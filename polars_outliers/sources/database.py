@@ -25,7 +25,9 @@ def connect(database: Path | None, folder: Path) -> Iterator[Connection]:
             connection.execute("SET file_search_path = ?", [str(folder.absolute())])
             connection.execute("SET enable_progress_bar = false")
             yield connection
-    except duckdb.Error as error:
+    except (duckdb.Error, RuntimeError) as error:
+        if re.search("Query interrupted|UDF: KeyboardInterrupt", str(error)):
+            raise KeyboardInterrupt from error
         # An error from one of our functions ends in the Python stack.
         raise SourceError(re.split(r"\n+At:\n", str(error))[0]) from error
 
