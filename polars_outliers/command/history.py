@@ -108,7 +108,9 @@ def open_history(path: Path | None) -> Iterator[History]:
     try:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-        connection = sqlite3.connect(path or ":memory:", _WAIT_SECONDS, isolation_level=None)
+        connection = sqlite3.connect(
+            path or ":memory:", timeout=_WAIT_SECONDS, isolation_level=None
+        )
         try:
             history = History(connection)
             with history.turn():
