@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.calls import stop_if_interrupted
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Groups:
         return np.arange(self.offsets[-1]) - self.per_row(self.starts)
 
     def per_row(self, per_group: NDArray[Any]) -> NDArray[Any]:
+        stop_if_interrupted()  # nearly every step of a call comes through here
         return np.repeat(per_group, self.sizes, axis=0)
 
     def subset(self, rows: Ints) -> Self:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.calls import stop_if_interrupted
 from polars_outliers.runtime.components import components, find_root
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_aside, run_ranges
@@ -48,10 +49,13 @@ def spanning_tree(index: Index, graph: Graph, copies: Ints, max_rows: Ints) -> E
     (pieces, reach, floors), count = graph, len(copies)
     tree = _span(pieces, count)
     direct = tree.weights <= _DETOUR * np.minimum(reach[tree.sources], reach[tree.targets])
+    stop_if_interrupted()
     parts = components(tree.sources[direct], tree.targets[direct], count)
     if links := _links(index, parts, floors, copies, max_rows):
         tree = _span([tree, *links], count)
+    stop_if_interrupted()
     order = np.argsort(tree.weights)
+    stop_if_interrupted()
     return Edges(tree.sources[order], tree.targets[order], tree.weights[order])
 
 
