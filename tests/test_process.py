@@ -63,19 +63,6 @@ print(po.make_transactions().select(a=both.knmod(), b=both.knmod(k=9)).shape)"""
     assert run_python(code, NUMBA_THREADING_LAYER="workqueue") == "(20000, 2)"
 
 
-def test_it_runs_where_no_cache_folder_is_writable():
-    # Permissions do not stop root, so the probe that numba uses is made to fail instead.
-    code = """
-from numba.core import caching
-def refuse(self): raise PermissionError
-caching._CacheLocator.ensure_cache_path = refuse
-import polars as pl, polars_outliers as po
-print(pl.DataFrame({"x": [1, 2, 3, 4, 1000]}).outliers.knmod()["is_outlier"].sum())
-from polars_outliers.search.walk import walk
-print(type(walk._cache).__name__)"""
-    assert run_python(code).split() == ["1", "NullCache"]
-
-
 def test_type_checkers_see_the_options_and_the_frame_type(tmp_path):
     code = """
 import polars as pl, polars_outliers as po

@@ -1,33 +1,47 @@
 """The one way kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """numba's own first loads all that a compilation could need, which takes 0.4 s."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with suppress(OSError):  # then it is compiled again
-            return self._load_overload(sig, target_context)
+@cache
+def source_digest() -> str:
+    """A kernel holds steps and constants from other files, so any change makes it stale."""
+    digest = hashlib.sha256(numba.__version__.encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        with suppress(OSError):  # an editor's lock file
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def kernel(function: F) -> F:
-    """Compile a function that Python calls, and keep the machine code on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # numba found no folder that it may write to
-        compiled._cache = _QuickCache(function)
-    return cast(F, compiled)
+    """Compile a function that Python calls, and keep the machine code on disk if that works."""
+    try:
+        from polars_outliers.runtime.code_cache import keep_on_disk
+
+        return cast(F, keep_on_disk(numba.njit(**_OPTIONS)(function), source_digest()))
+    except RuntimeError:  # numba found no folder that it may write to
+        return cast(F, numba.njit(**_OPTIONS)(function))
+    except (ImportError, AttributeError, TypeError):  # numba's internals have moved
+        return _with_public_cache(function)
+
+
+def _with_public_cache(function: F) -> F:
+    # numba names its files after the function, and checks only the function's own source file.
+    function.__qualname__ += f"_{source_digest()[:16]}"
+    with suppress(RuntimeError):
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_OPTIONS)(function))
 
 
 def routine(function: F) -> F:
