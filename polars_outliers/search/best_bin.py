@@ -1,7 +1,8 @@
 """Best-bin-first: the approximate mode of the KD-tree, exact when backtracks are not limited.
 
 A query descends to a leaf, queues the branches that it passes by their distance bound, and
-resumes from the nearest.
+resumes from the nearest. Its bounds are in float64, so it also serves queries that lie too far
+away for the packet walk.
 """
 
 import numpy as np
@@ -16,7 +17,11 @@ from polars_outliers.search.leaves import (
 )
 from polars_outliers.search.walk import Queries, Rules, offer_near
 
-_ROUNDING = 1 + 1e-12
+_ROUNDING = 1e-14  # of a squared distance: a few dozen float64 roundings
+# Far enough away, every point is equally near in float64. After this many leaves, which hold
+# every real tie in the oracle tests, such ties are no longer settled by position.
+_LEAVES_FOR_TIES = 16
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 @kernel
@@ -40,16 +45,17 @@ def best_bin_first(
             size, visits = _push(bounds, branches, 0, 0.0, root), 0
             # Past its budget a query still goes on until it has k neighbours.
             while size and (visits <= max_backtracks or kth_distance(nearest, query) == np.inf):
-                within = nearest.squared[query, nearest.k - 1] * _ROUNDING
+                margin = _ROUNDING if visits < _LEAVES_FOR_TIES else -_ROUNDING
+                within = nearest.squared[query, nearest.k - 1] * (1 + margin)
                 bound, first, last = bounds[0], branches[0] >> 32, branches[0] & 0xFFFFFFFF
                 if bound > within:
                     break
                 size = _pop(bounds, branches, size)
                 while last - first > 1 and bound <= within:
                     middle = (first + last) // 2
-                    left = _box_square(forest, node_id(first, middle), queries.points, query)
-                    right = _box_square(forest, node_id(middle, last), queries.points, query)
-                    if max(left, right) <= within:
+                    left = _box_square(forest, node_id(first, middle), rules, queries, query)
+                    right = _box_square(forest, node_id(middle, last), rules, queries, query)
+                    if max(left, right) <= min(within, _LARGEST):
                         passed = middle << 32 | last if left <= right else first << 32 | middle
                         size = _push(bounds, branches, size, max(left, right), passed)
                     first, last = (first, middle) if left <= right else (middle, last)
@@ -63,15 +69,18 @@ def best_bin_first(
 
 
 @step
-def _box_square(forest: Forest, node: int, points: Floats, query: int) -> float:
+def _box_square(forest: Forest, node: int, rules: Rules, queries: Queries, query: int) -> float:
+    """Infinite for a node that holds only points which the query may not match."""
+    if rules.node_labels[np.uint64(node)] == queries.labels[np.uint64(query)]:
+        return np.inf
     total = 0.0
-    for feature in range(points.shape[1]):
-        value = points[np.uint64(query), feature]
+    for feature in range(queries.points.shape[1]):
+        value = queries.points[np.uint64(query), feature]
         below = forest.low[np.uint64(node), feature] - value
         above = value - forest.high[np.uint64(node), feature]
         gap = below if below > above else above
-        total += gap * gap if gap > 0 else 0.0
-    return total
+        total += (gap if forest.manhattan else gap * gap) if gap > 0 else 0.0
+    return total * total if forest.manhattan else total
 
 
 @step

@@ -14,10 +14,10 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges, thread_count
 from polars_outliers.search.best_bin import best_bin_first
 from polars_outliers.search.brute import compare_all_pairs
-from polars_outliers.search.kdtree import MIXED, build_forest, sole_labels
+from polars_outliers.search.kdtree import MIXED, build_forest, leaf_widths, sole_labels
 from polars_outliers.search.leaves import Nearest
 from polars_outliers.search.simd import INSERT_WIDTH, LANES
-from polars_outliers.search.walk import Queries, Rules, walk
+from polars_outliers.search.walk import HORIZON_LEAVES, Queries, Rules, walk
 
 _PACKETS_PER_TASK = range(16, 129)
 _BRUTE_FORCE_FEATURES = 12
@@ -25,6 +25,7 @@ _BRUTE_FORCE_LEAVES = 64
 _PROBES, _USUAL_K = (4, 16), 20
 _COMPARISONS_PER_TASK = 4 * 10**9
 _NEW_POINT = -1
+_FEWEST_LEAVES_TO_PRUNE = 16  # scanning this many costs a query a few microseconds
 # Brute force measures each pair once for both ends, so it wins once the tree scans about half.
 _BRUTE_FORCE_SCAN_SHARE = 0.55
 
@@ -53,6 +54,10 @@ class Index:
         self.order = self._forest.order
         mixed = np.full(len(self._forest.low), MIXED)
         self._plain = Rules(np.arange(len(points)), mixed, np.zeros(len(points)))
+        leaves = Groups(self._forest.group_leaves)
+        width = leaves.quantile_of(leaf_widths(self._forest), 0.75)
+        prunes = (leaves.sizes > _FEWEST_LEAVES_TO_PRUNE) & (width > 0)
+        self._horizons = np.where(prunes, HORIZON_LEAVES * width, np.inf)
 
     def in_input_order(self, per_point: NDArray[Any]) -> NDArray[Any]:
         return _undo(self.order, per_point)
@@ -150,14 +155,29 @@ class Index:
         if self.points.shape[1] >= _BRUTE_FORCE_FEATURES:  # a packet may then scan all its group
             values = LANES * int(self.groups.sizes.max(initial=1)) * self.points.shape[1]
             chunk = min(chunk, 1 + _COMPARISONS_PER_TASK // max(values, 1))
+        shared = (self._forest, self._horizons, rules, queries, nearest)
         run_ranges(
-            lambda start, stop: walk(
-                first + start, first + stop, self._forest, rules, queries, nearest
-            ),
+            lambda start, stop: walk(first + start, first + stop, *shared),
             last - first,
             chunk,
             progress=_progress(),
         )
+        self._search_past_the_horizon(first, last, rules, queries, nearest)
+
+    def _search_past_the_horizon(
+        self, first: int, last: int, rules: Rules, queries: Queries, nearest: Nearest
+    ) -> None:
+        """Search again, in float64, for the queries that the walk left short of neighbours."""
+        begin, end = queries.packet_rows[[first, last]]
+        rows = begin + np.flatnonzero(nearest.points[begin:end, nearest.k - 1] < 0)
+        owners = queries.packet_group[np.searchsorted(queries.packet_rows, rows, "right") - 1]
+        bounded = np.isfinite(self._horizons[owners])
+        if len(rows := rows[bounded]):
+            groups = Groups.of_sizes(np.bincount(owners[bounded], minlength=len(self.groups)))
+            far = _in_packets(queries.points[rows], queries.labels[rows], groups)
+            found = _allocate(len(rows), nearest.k)
+            self._best_bin_first(rules, far, found, len(self._forest.slack))
+            nearest.squared[rows], nearest.points[rows] = found[:2]
 
     def leaves_scanned(self, group: int, k: int = _USUAL_K) -> float:
         """Per point of a large group, in an exact search. A few trial walks tell."""
@@ -167,7 +187,8 @@ class Index:
         shares = np.sort((0.3 + 0.618034 * np.arange(probes)) % 1)
         leaves = first + (shares * (last - 1 - first)).astype(np.int64)
         rows = (self._forest.leaf_rows[leaves, None] + np.arange(LANES)).ravel()
-        shared = (self._forest, self._plain, self._own_points(rows, rows), _allocate(len(rows), k))
+        queries, nearest = self._own_points(rows, rows), _allocate(len(rows), k)
+        shared = (self._forest, self._horizons, self._plain, queries, nearest)
         return sum(run_ranges(walk, probes, 1, *shared)) / len(rows)
 
     def _groups_that_defeat_the_tree(self, leaves: Groups, k: int) -> list[int]:

@@ -81,6 +81,11 @@ def sole_labels(forest: Forest, labels: Ints) -> Ints:
     return np.where(low == high, low, MIXED)[:, 0].astype(np.int64)
 
 
+def leaf_widths(forest: Forest) -> Floats:
+    """The diagonal of each leaf's box."""
+    return forest.slack / OFFSET_ROUNDING
+
+
 def subtrees(forest: Forest, most_leaves: int) -> Ints:
     """The edges, in leaves, of the largest nodes that have at most `most_leaves`."""
     splits = [((a + b) // 2)[b - a > most_leaves] for a, b in _levels(forest.group_leaves)]

@@ -25,6 +25,9 @@ from polars_outliers.search.simd import LANES, Lanes
 
 _BISECTIONS = 5
 _SPARE = 10
+# At distance D, float32 cannot tell apart points within 0.002 D of each other across the line of
+# sight. This many leaf widths away, that spans a leaf, and further on the walk would prune nothing.
+HORIZON_LEAVES = 500
 
 
 class Queries(NamedTuple):
@@ -52,16 +55,25 @@ class _Packet(NamedTuple):
 
 @kernel
 def walk(
-    start: int, stop: int, forest: Forest, rules: Rules, queries: Queries, nearest: Nearest
+    start: int,
+    stop: int,
+    forest: Forest,
+    horizons: Floats,
+    rules: Rules,
+    queries: Queries,
+    nearest: Nearest,
 ) -> int:
-    """Fill `nearest` for packets `start:stop`, and return how many leaf scans that took."""
+    """Fill `nearest` for packets `start:stop`, and return how many leaf scans that took.
+
+    Only points within the group's horizon are found. The other places keep the point -1.
+    """
     features = forest.points.shape[1]
     packet = _Packet(
         np.empty(features),
         np.empty((features, LANES), np.float32),
         np.empty(LANES),
         np.empty(LANES),
-        np.empty(LANES, np.float32),
+        np.zeros(LANES, np.float32),
         np.empty(LANES, np.int64),
         new_batch(features),
     )
@@ -69,10 +81,10 @@ def walk(
     scans, homing = 0, int(features < BATCHED_FEATURES)  # homing would break up the batches
     for number in range(start, stop):
         begin, end = queries.packet_rows[number], queries.packet_rows[number + 1]
-        _load_packet(packet, queries.points, begin, end, nearest)
         group = queries.packet_group[number]
+        lanes = _load_packet(packet, queries.points, begin, end, horizons[group], nearest)
         first, last = forest.group_leaves[group], forest.group_leaves[group + 1]
-        depth = _push(stack, 0, first, last, first_lanes(end - begin) * (last > first), homing)
+        depth = _push(stack, 0, first, last, lanes * (last > first), homing)
         while depth:
             depth -= 1
             first, last = stack[depth, 0], stack[depth, 1]
@@ -94,10 +106,12 @@ def walk(
 
 
 @step
-def _load_packet(packet: _Packet, points: Floats, begin: int, end: int, nearest: Nearest) -> None:
+def _load_packet(
+    packet: _Packet, points: Floats, begin: int, end: int, horizon: float, nearest: Nearest
+) -> int:
+    """Returns the lanes whose float32 offsets are precise enough to walk with."""
     for lane in range(LANES):
-        packet.slack[lane] = 0.0
-        packet.reach[lane] = packet.limits[lane] = np.inf
+        packet.slack[lane], packet.reach[lane] = 0.0, horizon
     for feature in range(points.shape[1]):
         origin = np.inf
         for query in range(begin, end):
@@ -108,10 +122,14 @@ def _load_packet(packet: _Packet, points: Floats, begin: int, end: int, nearest:
             offset = points[min(begin + lane, end - 1), feature] - origin
             packet.offsets[feature, lane] = offset
             packet.slack[lane] += OFFSET_ROUNDING * abs(offset) if offset == offset else 0.0
-    for query in range(begin, end):
+    lanes = 0
+    for lane in range(end - begin):
+        packet.limits[lane] = rough_limit(horizon, packet.slack[lane], points.shape[1])
+        lanes |= (packet.slack[lane] <= horizon / HORIZON_LEAVES) << lane
         for place in range(nearest.squared.shape[1]):
-            nearest.squared[query, place] = np.inf
-            nearest.points[query, place] = -1
+            nearest.squared[begin + lane, place] = horizon * horizon
+            nearest.points[begin + lane, place] = -1
+    return lanes
 
 
 @step

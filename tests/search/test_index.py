@@ -161,3 +161,19 @@ def test_collapse_finds_copies_within_groups_whatever_the_row_order():
     shuffled = collapse(rows[groups.argsort(random.random(900))], groups)
     np.testing.assert_array_equal(shuffled.points, distinct.points)
     np.testing.assert_array_equal(shuffled.copies, distinct.copies)
+
+
+@pytest.mark.parametrize("manhattan", [False, True])
+@pytest.mark.parametrize("distance", [1e4, 1e9, 1e30, 1e99])
+def test_far_queries_are_exact_and_the_walk_leaves_them_alone(distance, manhattan, monkeypatch):
+    random, groups, scans = np.random.default_rng(0), Groups.of_sizes([3000]), []
+    points = np.column_stack((random.integers(0, 2, 3000), random.normal(size=(3000, 2))))
+    index, queries = Index(points, groups, manhattan), random.normal(size=(200, 3))
+    queries[:, 0] += distance * random.lognormal(size=200)
+    walk = index_module.walk
+    monkeypatch.setattr(index_module, "walk", lambda *given: scans.append(walk(*given)))
+    skip = random.random(3000) < 0.3
+    found = index.query(queries, Groups.of_sizes([200]), 5, skip)
+    distances = np.linalg.norm(queries[:, None] - index.points, 1 if manhattan else 2, axis=2)
+    assert_nearest(found, np.where(skip, np.inf, distances), 5)
+    assert sum(scans) < 200
