@@ -117,3 +117,25 @@ def test_a_groups_results_do_not_depend_on_the_other_groups(method):
     alone = pl.concat(detect(part) for part in rows.partition_by("till"))
     verdict = ["outlier_score", "is_outlier", "outlier_reason"]
     assert_frame_equal(detect(rows, group_by="till")[verdict], alone[verdict])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        ("default_int_handler", "signal.SIG_DFL", -signal.SIGINT),
+        ("default_int_handler", "signal.SIG_IGN", 0),
+        ("SIG_DFL", "lambda *_: os._exit(7)", 7),
+    ],
+)
+def test_what_the_host_sets_for_sigint_after_a_call_stays_set(before, after, status):
+    code = f"""
+import os, signal, threading, time, polars as pl, polars_outliers as po
+signal.signal(signal.SIGINT, signal.{before})
+call = threading.Thread(target=po.knn, args=(pl.DataFrame({{"x": range(9)}}),))
+call.start(), call.join()
+signal.signal(signal.SIGINT, {after})
+time.sleep(0.7)
+os.kill(os.getpid(), signal.SIGINT)
+time.sleep(0.2)"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == status
