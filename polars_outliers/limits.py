@@ -12,3 +12,4 @@ MAX_GROUPS = 2**22
 MAX_WINDOWS = 20_000_000
 # Squares of scaled values, summed over every feature, must stay finite.
 LARGEST_VALUE = 1e100
+YEARS = (-30_610_224_000 * 10**6, 221_845_392_000 * 10**6)  # 1000 and 9000, in microseconds

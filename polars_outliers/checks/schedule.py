@@ -113,13 +113,13 @@ class Timeline:
         return self.clock.moment("a time", moment) or 0
 
     def floor(self, moment: int) -> int:
-        return self._number(self._time(moment).dt.truncate(self.clock.every))
+        return int(self.clock.floor(np.array([moment]))[0])
 
     def ceiling(self, moment: int) -> int:
         return self.floor(self.shift(self.floor(moment - 1), self.clock.every))
 
     def shift(self, moment: int, span: str) -> int:
-        return self._number(self._time(moment).dt.offset_by(span))
+        return self.clock.shift(moment, span)
 
     def as_datetime(self, moment: int) -> datetime:
         return self._time(moment)[0]
@@ -181,7 +181,3 @@ class Timeline:
 
     def _time(self, moment: int) -> pl.Series:
         return self.clock.to_times(np.array([moment]))
-
-    @staticmethod
-    def _number(time: pl.Series) -> int:
-        return time.to_physical()[0]

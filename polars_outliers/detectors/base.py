@@ -1,5 +1,6 @@
 """How a detector declares itself. Its fields are its options on every surface."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
@@ -168,4 +169,6 @@ def require_count(option: str, value: int, *, least: int, limit: int | None = No
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and value == value
+    if isinstance(value, Integral):
+        return not isinstance(value, bool) and abs(int(value)) <= sys.float_info.max
+    return isinstance(value, Real) and value == value

@@ -1,7 +1,7 @@
 """The windows of the period that the data should cover."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +9,12 @@ import polars as pl
 
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import ColumnError, LimitError, OptionError
-from polars_outliers.limits import MAX_WINDOWS
+from polars_outliers.limits import MAX_WINDOWS, YEARS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 
 HOUR = 3_600_000_000
 DAY = 24 * HOUR
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _AVERAGE_MONTH = 30.44 * DAY
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _WEEKS_FOR_WEEKLY_RHYTHM = 3
@@ -65,6 +66,32 @@ class Clock:
     def to_times(self, microseconds: Ints) -> pl.Series:
         return pl.Series(microseconds, dtype=pl.Int64).cast(pl.Datetime("us", self.zone))
 
+    def floor(self, microseconds: Ints) -> Ints:
+        """The start of each moment's window."""
+        if self.length < DAY:
+            return self.to_times(microseconds).dt.truncate(self.every).to_physical().to_numpy()
+        wall = pl.Series(self.wall_clock(microseconds)).cast(pl.Datetime("us"))
+        return self._from_wall_clock(wall.dt.truncate(self.every))
+
+    def shift(self, moment: int, span: str) -> int:
+        """Days and longer spans count on the wall clock."""
+        times = self.to_times(np.array([moment]))
+        if not re.search("d|w|mo|q|y", span):
+            return times.dt.offset_by(span).to_physical()[0]
+        return int(self._from_wall_clock(times.dt.replace_time_zone(None).dt.offset_by(span))[0])
+
+    def _from_wall_clock(self, wall: pl.Series) -> Ints:
+        """A time that a clock change skipped is read with the offset of two days before."""
+
+        def microseconds(times: pl.Series) -> pl.Series:
+            zoned = times.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+            return zoned.to_physical()
+
+        moments = microseconds(wall)
+        if moments.has_nulls():
+            moments = moments.fill_null(microseconds(wall.dt.offset_by("-2d")) + 2 * DAY)
+        return moments.to_numpy()
+
     def wall_clock(self, microseconds: Ints) -> Ints:
         if self.zone is None:
             return microseconds
@@ -82,11 +109,9 @@ class Clock:
             ) from None
         if moment.tzinfo and not self.zone:
             raise OptionError(f"{option} has a time zone, but the time column has none.")
-        if self.zone and not moment.tzinfo:
-            from zoneinfo import ZoneInfo
-
-            moment = moment.replace(tzinfo=ZoneInfo(self.zone))
-        return int(pl.Series([moment]).dt.epoch("us")[0])
+        if moment.tzinfo:
+            return (moment - _EPOCH) // timedelta(microseconds=1)
+        return int(self._from_wall_clock(pl.Series([moment]))[0])
 
 
 class Calendar(NamedTuple):
@@ -121,18 +146,21 @@ def make_calendar(clock: Clock, first: int, last: int, cycle: int | None = None)
     """The windows that cover the data's span, or the stated period."""
     first = first if clock.start is None else clock.start
     last = last if clock.end is None else clock.end
-    span = clock.to_times(np.array([first, last]))
+    if not YEARS[0] <= first <= last <= YEARS[1]:
+        raise OptionError(
+            "start and end must be within the years 1000 to 9000. Leave one out for an open end."
+        )
     if (last - first) // clock.length > MAX_WINDOWS:
+        span = clock.to_times(np.array([first, last]))
         raise LimitError(
             f"From {span[0]} to {span[1]} there are over {MAX_WINDOWS:,} windows of {clock.every}. "
             "Use longer windows, or set start and end to leave stray dates out."
         )
-    beyond = span.dt.truncate(clock.every).dt.offset_by(clock.every).dt.offset_by(clock.every)
-    steps = pl.datetime_range(span.dt.truncate(clock.every)[0], beyond[1], clock.every, eager=True)
-    moments = steps.dt.epoch("us").to_numpy()
-    if clock.zone:  # a clock change shifts the steps, which could then jump over a short window
-        moments = np.concatenate((moments, moments + HOUR, moments[1:] - HOUR))
-    edges = np.unique(clock.to_times(moments).dt.truncate(clock.every).to_physical().to_numpy())
+    # Steps of elapsed time, since a step on the wall clock may land on a time that never was.
+    edges = clock.floor(np.arange(first, last + 3 * clock.length, clock.length))
+    if clock.zone or clock.length > 7 * DAY:  # a step may have jumped over a short window
+        edges = np.append(edges, clock.floor(edges - 1))
+    edges = np.unique(edges)
     edges = edges[
         np.searchsorted(edges, first, "right") - 1 : np.searchsorted(edges, last, "right") + 1
     ]
