@@ -101,21 +101,25 @@ def test_a_model_spares_an_unseen_category_and_copes_with_missing_context():
 
 
 @VARIANTS
-def test_the_likelihood_rises_with_every_step(variant, monkeypatch):
-    histories = []
+def test_em_steps_raise_the_likelihood(variant, monkeypatch):
+    """Every E-step is measured, a step that `run_em` would reject included."""
+    runs, expectation = [], em.expectation
 
-    def run_em(*arguments):
-        sums, history = em.run_em(*arguments)
-        histories.append(np.ravel(history))
-        return sums, history
+    def measured(*arguments):
+        sums, likelihood = expectation(*arguments)
+        runs[-1].append(likelihood.item())
+        return sums, likelihood
 
-    monkeypatch.setattr(fitting, "run_em", run_em)
+    monkeypatch.setattr(em, "expectation", measured)
+    monkeypatch.setattr(fitting, "run_em", lambda *given: (runs.append([]), em.run_em(*given))[1])
     x = np.random.default_rng(0).uniform(0, 6, (3000, 2))
     po.conditional(
         table(np.column_stack((x, np.sin(x).sum(axis=1)))), given=["x0", "x1"], variant=variant
     )
-    assert len(histories[0]) > 4
-    assert all((np.diff(history) >= 0).all() for history in histories)
+    gains = np.diff(runs[0]) / len(x)
+    assert len(gains) >= 4
+    assert gains.sum() > 0.1
+    assert gains.min() > -0.005  # the priors make a step approximate
 
 
 def test_one_components_likelihood_is_a_gaussians():
@@ -136,3 +140,14 @@ def test_errors(surface):
         surface("conditional", sales(), "amount", given=None)
     with refused("at most 100"):
         surface("conditional", table(np.zeros((1, 101))), given="x0")
+
+
+def test_an_expected_time_of_day_stays_within_the_day():
+    random = np.random.default_rng(0)
+    x = random.normal(size=300)
+    clock = pl.Series(3.6e12 * (5 + x + random.normal(0, 0.1, 300))).cast(pl.Int64).cast(pl.Time)
+    model = po.fit(
+        pl.DataFrame({"x": x, "at": clock}), "conditional", "at", given="x", components=1
+    )
+    result = po.score(pl.DataFrame({"x": [-50.0], "at": clock[:1]}), model)
+    assert "expected about 00:00:00 " in result["outlier_reason"][0]

@@ -12,6 +12,10 @@ from polars_outliers.runtime.arrays import Floats, Ints
 _EXACT_IN_FLOAT = 2**53
 _SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAYS_SHOWN = (-719_162, 2_932_896)  # years 1 to 9999
+_PHYSICAL_RANGES: dict[object, tuple[int, int]] = {
+    pl.Time: (0, 86_400 * 10**9 - 1),
+    pl.Date: (1 - 2**31, 2**31 - 1),
+}
 
 
 class Coding(NamedTuple):
@@ -57,11 +61,14 @@ class Feature:
         whole = [round(number) + self.coding.origin for number in numbers.tolist()]
         if self._column.dtype.is_integer():
             return list(map(str, whole))
-        return _as_text(pl.Series(whole, dtype=pl.Int64).cast(self._column.dtype))
+        # An expectation can lie outside the type, as a time of day before midnight does.
+        low, high = _PHYSICAL_RANGES.get(self._column.dtype.base_type(), (1 - 2**63, 2**63 - 1))
+        within = [min(max(number, low), high) for number in whole]
+        return _as_text(pl.Series(within, dtype=pl.Int64).cast(self._column.dtype))
 
     @property
     def _is_fractional(self) -> bool:
-        return self._column.dtype.is_float() or self._column.dtype.is_decimal()
+        return self._column.dtype.is_float() or self._column.dtype in (pl.Decimal, pl.Null)
 
 
 def _origin_of(physical: pl.Series) -> int:

@@ -23,6 +23,8 @@ from polars_outliers.table.scaling import Scales, apply_scales, measure_scales
 from polars_outliers.table.schema import check_types, check_unscaled_values
 
 _VALUES_PER_TASK = 100_000
+# Beside the square of a larger value, float64 keeps under ten digits of an ordinary one.
+_SUMS_IN_ANY_ORDER = 1e3
 
 
 class Fitted(NamedTuple):
@@ -177,9 +179,10 @@ class _Table:
         self.scales = (
             fitted.scales if fitted else measure_scales(numbers, self._groups, method, coded)
         )
-        scaled = apply_scales(numbers, self._groups, self.scales, method)
-        # Only neighbours have ties, which the order of the points settles.
-        distinct = collapse(scaled, self._groups, isinstance(self._detector, StreamingDetector))
+        scaled, largest = apply_scales(numbers, self._groups, self.scales, method)
+        # The order of the points settles ties between neighbours, and the rounding of sums.
+        any_order = isinstance(self._detector, StreamingDetector) and largest < _SUMS_IN_ANY_ORDER
+        distinct = collapse(scaled, self._groups, any_order)
         self._case_of_row: Ints = distinct.point_of_row
         space = (self._detector.manhattan, self._detector.search_mode)
         self.cases = Points(*distinct[:3], *space, len(selection.context), coded)

@@ -43,18 +43,21 @@ def measure_scales(columns: Floats, groups: Groups, method: str, coded: int = 0)
     return scales
 
 
-def apply_scales(columns: Floats, groups: Groups, scales: Scales, method: str) -> Floats:
-    """The scaled values as (row, feature)."""
+def apply_scales(
+    columns: Floats, groups: Groups, scales: Scales, method: str
+) -> tuple[Floats, float]:
+    """The scaled values as (row, feature), and the size of the largest."""
     values, snap = np.empty(columns.shape[::-1]), method == "robust"
     rows_per_task = 1 + _VALUES_PER_TASK // len(columns)
-    run_ranges(_apply, len(values), rows_per_task, columns, groups.ids, scales, snap, values)
-    return values
+    shared = (columns, groups.ids, scales, snap, values)
+    return values, max(run_ranges(_apply, len(values), rows_per_task, *shared))
 
 
 @kernel
 def _apply(
     start: int, stop: int, columns: Floats, ids: Ints, scales: Scales, snap: bool, values: Floats
-) -> None:
+) -> float:
+    largest = 0.0
     for block in range(start, stop, _BLOCK_ROWS):  # a block's columns and rows both stay in cache
         for feature in range(len(columns)):
             for row in range(np.uint64(block), np.uint64(min(block + _BLOCK_ROWS, stop))):
@@ -70,6 +73,8 @@ def _apply(
                     value = np.rint(value * (1 / _GRID)) * _GRID
                 # One bit pattern for zero and one for NaN, since copies are found by their bits.
                 values[row, feature] = value + 0.0 if value == value else np.nan
+                largest = abs(value) if abs(value) > largest else largest
+    return largest
 
 
 @kernel

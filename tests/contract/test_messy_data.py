@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tests.scenes import assert_same_verdicts, flagged, payments, table
+from tests.surfaces import eager
 
 
 def with_gaps(values, share, seed=0):
@@ -40,8 +41,10 @@ def test_without_scaling_the_larger_unit_decides(knmod):
 def test_constant_and_empty_columns_are_harmless(detect, method):
     padded = payments().with_columns(same=7.5, nothing=pl.lit(None, pl.Float64))
     # conditional sizes its mixture by the columns, so only its flags stay exactly the same.
-    rtol = 1 if method == "conditional" else 1e-9
-    assert_same_verdicts(detect(padded), detect(payments()), rtol=rtol)
+    if method == "conditional":
+        assert flagged(detect(padded)) == flagged(detect(payments())) == [0]
+    else:
+        assert_same_verdicts(detect(padded), detect(payments()))
 
 
 def test_a_table_of_one_repeated_row_is_judged_normal(detect):
@@ -140,3 +143,12 @@ def test_row_order_feature_order_and_chunks_change_nothing(detect):
     chunked = pl.concat(shuffled.iter_slices(170), rechunk=False)
     result = detect(chunked, ["size", "items", "amount"], **options)
     assert_frame_equal(result.sort("id"), expected, check_column_order=False, check_exact=True)
+
+
+def test_row_order_changes_nothing_among_values_of_extreme_size(method):
+    for seed in range(25):
+        random = np.random.default_rng(seed)
+        values, order = random.normal(size=(22, 4)), random.permutation(22)
+        values[:, 1:] *= 10.0 ** random.choice([0, 12, 200], (22, 3), p=[0.86, 0.07, 0.07])
+        frame = table(values)
+        assert_same_verdicts(eager(method, frame)[order], eager(method, frame[order]))

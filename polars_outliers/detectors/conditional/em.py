@@ -52,30 +52,30 @@ def expectation(model: Mixtures, sample: Sample, active: Bools) -> tuple[Sums, F
     return _over_pieces(_expect, sample, model.components, active, model.sums)
 
 
-def run_em(model: Mixtures, sample: Sample, steps: int, fits: str) -> tuple[Sums, list[Floats]]:
+def run_em(model: Mixtures, sample: Sample, steps: int, fits: str) -> Sums:
     """`fits` is "all", "links" alone, or "apart": U and V as two unlinked mixtures.
 
     The small priors make a step approximate, so one that would lower a group's likelihood ends
-    its run. Also returns the likelihoods after each step.
+    its run.
     """
     sums, components = model
     best, totals = Sums(*map(np.copy, sums)), sample.groups.sum(sample.weights)
-    active, history = totals > 0, [np.full(len(totals), -np.inf)]
+    active, previous = totals > 0, np.full(len(totals), -np.inf)
     for _ in range(steps + 1):
         new, likelihood = expectation(Mixtures(sums, components), sample, active)
-        active &= likelihood >= history[-1]
+        active &= likelihood >= previous
         better = components.per_row(active)
         for kept, part in zip(best, sums, strict=True):
             kept[better] = part[better]
-        history.append(np.where(active, likelihood, history[-1]))
-        active &= likelihood >= history[-2] + 1e-3 * totals
+        active &= likelihood >= previous + 1e-3 * totals
+        previous = likelihood
         if not active.any():
             break
         if fits == "apart":
             shares = across(new.outcome_rows / components.per_row(totals), components)
             new = new._replace(links=new.context_rows[:, None] * shares)
         sums = sums._replace(links=new.links) if fits == "links" else new
-    return best, history[1:]
+    return best
 
 
 def across(per_component: Floats, components: Groups) -> Floats:

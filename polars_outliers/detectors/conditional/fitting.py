@@ -34,7 +34,7 @@ def fit_mixtures(rows: Rows, groups: Groups, copies: Ints, options: Conditional)
     )
 
     start = Mixtures(_first_sums(sample, components, options), components)
-    sums = run_em(start, sample, _EM_STEPS, "apart" if options.variant == "split" else "all")[0]
+    sums = run_em(start, sample, _EM_STEPS, "apart" if options.variant == "split" else "all")
 
     # Small components are dropped, and then the rows that the rest cannot explain.
     largest = components.per_row(components.quantile_of(sums.outcome_rows, 1.0))
@@ -45,7 +45,7 @@ def fit_mixtures(rows: Rows, groups: Groups, copies: Ints, options: Conditional)
     sample = sample._replace(weights=sample.weights * (scores < _TRIMMED / 1.5) + 1e-9)
     sums = expectation(Mixtures(sums, components), sample, sizes > 0)[0]
     fits = "all" if options.variant == "direct" else "links"
-    sums = run_em(Mixtures(sums, components), sample, _LINK_STEPS, fits)[0]
+    sums = run_em(Mixtures(sums, components), sample, _LINK_STEPS, fits)
     # Nor may a stray row or two make a link of their own.
     links = np.maximum(sums.links - _STRAY_ROWS, 1e-6 * sums.links)
     return Mixtures(sums._replace(links=links), components)
