@@ -68,6 +68,8 @@ def plant(scene, kind, share, seed=0):
         rows = rows.with_columns(amount=pl.when(spiked).then(price).otherwise(amount))
     else:
         extra = rows.filter(hit)
+        if kind == "doubling":  # a second load is seldom an exact copy
+            extra = extra.filter(random.random(len(extra)) >= 0.01)
         if kind == "burst":
             seconds = (pl.col("hour") + pl.Series(random.normal(0, 0.5, len(extra)))) * 3600
             moment = pl.col("ts").dt.truncate("1d") + pl.duration(seconds=seconds.cast(pl.Int64))

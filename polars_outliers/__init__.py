@@ -21,6 +21,8 @@ from polars_outliers.surfaces.models import fit, score
 from polars_outliers.surfaces.sql import register
 from polars_outliers.table.columns import default_features
 
+__version__ = "0.2.0"
+
 __all__ = [
     "ColumnError",
     "LimitError",
