@@ -6,7 +6,7 @@ import polars as pl
 
 from polars_outliers.detectors.base import Detector, require
 from polars_outliers.models.model import Model
-from polars_outliers.sources.retyping import Needs, Role
+from polars_outliers.sources.parts import Needs, Role
 from polars_outliers.table.columns import as_list
 
 _ROLES = {
@@ -19,7 +19,7 @@ _ROLES = {
 }
 
 
-def needs_of(detector: Detector, model: Model | None) -> Needs:
+def needs_of(detector: Detector, model: Model | None, is_check: bool = True) -> Needs:
     roles: dict[str, Role] = {}
     for option in detector.column_options:
         named = getattr(detector, option)
@@ -33,4 +33,4 @@ def needs_of(detector: Detector, model: Model | None) -> Needs:
         for name, dtype in zip(as_list(detector.group_by), types, strict=False):
             roles[str(name)] = Role.TEXT if dtype == pl.String else Role.VALUE
     uses_defaults = getattr(detector, detector.subject) is None
-    return Needs(roles, uses_defaults)
+    return Needs(roles, uses_defaults, is_check)

@@ -12,7 +12,8 @@ from polars_outliers.datasets import make_transactions
 from polars_outliers.errors import OptionError, SourceError
 from polars_outliers.sources import database
 from polars_outliers.sources.files import as_pattern
-from polars_outliers.sources.retyping import Needs
+from polars_outliers.sources.parts import Needs
+from polars_outliers.sources.reading import reading
 from polars_outliers.sources.source import Source, files_in
 from polars_outliers.sources.spelling import Spelling
 from polars_outliers.surfaces.sql import register
@@ -32,7 +33,8 @@ def run(
     inputs = [glob.escape(str(path))] if path else []
     if re.fullmatch(r"[^'\n]*\.sql", query, re.I):
         inputs.append(glob.escape(query))
-        query = Path(query).read_text("utf-8-sig")
+        with reading(query):
+            query = Path(query).read_text("utf-8-sig")
     sources = {}
     for table in tables:
         name, _, source = table.partition("=")
@@ -52,7 +54,10 @@ def run(
         with terminal.progress("Running the query"):
             for name, files in sources.items():
                 rows, notes = files.read(Needs({}, every_number=True))
-                connection.register(name, rows.collect())
+                if not rows.collect_schema():
+                    raise SourceError(notes[0])
+                with reading(files):
+                    connection.register(name, rows.collect())
                 for note in notes:
                     terminal.say(note, stderr=True)
             register(connection)

@@ -14,7 +14,8 @@ from polars_outliers.command.config import Check
 from polars_outliers.command.history import History, Run, fingerprints, stamp
 from polars_outliers.command.needs import needs_of
 from polars_outliers.errors import OutliersError
-from polars_outliers.sources.retyping import Role
+from polars_outliers.sources.parts import Role
+from polars_outliers.sources.reading import reading
 from polars_outliers.table.columns import by_name
 
 _MOST_PERIODS = 62
@@ -49,7 +50,8 @@ def exit_code(results: list[Result]) -> int:
 def run_check(check: Check, as_of: datetime, history: History) -> Result:
     result, began = Result(check), time.perf_counter()
     try:
-        outcome = _judge(result, as_of, history)
+        with reading(check.source):
+            outcome = _judge(result, as_of, history)
         result.fingerprints = fingerprints(_known_by(check, outcome))
         if outcome.status is Status.FAILED and check.severity == "warn":
             outcome = replace(outcome, status=Status.WARNED)

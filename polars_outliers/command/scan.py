@@ -14,12 +14,21 @@ from polars_outliers.command.needs import needs_of
 from polars_outliers.datasets import make_transactions
 from polars_outliers.detectors import make_detector
 from polars_outliers.detectors.base import Detector, RowDetector
+from polars_outliers.errors import TooLittleDataError
 from polars_outliers.models.model import Model
 from polars_outliers.sources.numbers import holds_numbers
+from polars_outliers.sources.parts import Needs
+from polars_outliers.sources.reading import reading
 from polars_outliers.sources.source import Source
 from polars_outliers.surfaces.frames import on_frame
 from polars_outliers.surfaces.models import fit_detector
-from polars_outliers.table.columns import expand, is_identifier, select_columns
+from polars_outliers.table.columns import (
+    VERDICT,
+    default_features,
+    expand,
+    is_identifier,
+    select_columns,
+)
 
 _COLUMNS_SHOWN, _NAMES_LISTED = 5, 30
 TOO_LITTLE = 3
@@ -36,12 +45,16 @@ def scan(
         outputs.table_format(output)
         inputs = source.patterns + ([glob.escape(str(model[1]))] if model else [])
         outputs.refuse_overwrites([output], inputs)
-    rows = _read(source, detector, model and model[0])
-    with terminal.progress(f"Scoring with {detector.name}"):
-        # Streamed through a model, rows would have their cluster ids restart in each chunk.
-        whole: Any = rows.collect() if isinstance(detector, RowDetector) else rows
-        results = on_frame(whole, detector, model and model[0]).lazy().collect()
-    judged = _show(rows, detector, results, top)
+    needs = needs_of(detector, model and model[0], is_check=False)
+    rows = _read(source, needs)
+    if _is_blank(rows, needs):
+        results, judged = pl.DataFrame(schema={**rows.collect_schema(), **VERDICT}), 0
+    else:
+        with reading(source), terminal.progress(f"Scoring with {detector.name}"):
+            # Streamed through a model, rows would have their cluster ids restart in each chunk.
+            whole: Any = rows.collect() if isinstance(detector, RowDetector) else rows
+            results = on_frame(whole, detector, model and model[0]).lazy().collect()
+        judged = _show(rows, detector, results, top)
     if output:
         outputs.write_table(results.lazy(), output)
         terminal.say(f"Wrote {len(results):,} rows to {output}.")
@@ -50,8 +63,10 @@ def scan(
 
 def fit(source: Source, detector: Detector, output: Path) -> None:
     outputs.refuse_overwrites([output], source.patterns)
-    rows = _read(source, detector, None)
-    with terminal.progress(f"Fitting {detector.name}"):
+    rows = _read(source, needs := needs_of(detector, None, is_check=False))
+    if _is_blank(rows, needs):
+        raise TooLittleDataError("There is nothing to fit a model to.")
+    with reading(source), terminal.progress(f"Fitting {detector.name}"):
         model = fit_detector(rows, detector)
     _show_columns(rows, detector)
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -85,12 +100,19 @@ def demo(output: Path | None) -> None:
     terminal.say("\nNext, a file of your own: polars-outliers scan FILE")
 
 
-def _read(source: Source, detector: Detector, model: Model | None) -> pl.LazyFrame:
+def _read(source: Source, needs: Needs) -> pl.LazyFrame:
     with terminal.progress(f"Reading {source}"):
-        rows, notes = source.read(needs_of(detector, model))
+        rows, notes = source.read(needs)
     for note in notes:
         terminal.say(note, stderr=True)
     return rows
+
+
+def _is_blank(rows: pl.LazyFrame, needs: Needs) -> bool:
+    """With no rows, a text file does not even show which columns the default features are."""
+    if not needs.every_number or set(default_features(rows)) - set(needs.roles):
+        return False
+    return rows.head(1).collect().is_empty()
 
 
 def _show(rows: pl.LazyFrame, detector: Detector, results: pl.DataFrame, top: int) -> int:

@@ -1,5 +1,6 @@
 """Queries on DuckDB. A database file is only ever opened read-only."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ _FOREIGN_TYPES = re.compile("INTERVAL|UNION|VARIANT|TIME WITH")
 @contextmanager
 def connect(database: Path | None, folder: Path) -> Iterator[Connection]:
     """File names in queries are relative to `folder`. DuckDB's errors become ours."""
-    if database and not database.is_file():
+    if database and not os.path.isfile(database):
         raise SourceError(f"There is no database {database}.")
     try:
         with duckdb.connect(database or ":memory:", read_only=bool(database)) as connection:

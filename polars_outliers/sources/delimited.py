@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,7 +10,7 @@ import duckdb
 import polars as pl
 
 from polars_outliers.errors import SourceError
-from polars_outliers.sources.spelling import Remarks, Spelling
+from polars_outliers.sources.spelling import Spelling
 
 _SNIFF = """
 SELECT Delimiter, NewLineDelimiter, len(Columns) FROM sniff_csv(
@@ -21,8 +22,8 @@ _HEADER_SHARE = 0.75  # of the fullest row's cells
 _NOT_A_NAME = re.compile(r"-?\d+[.,]\d+|\d{4}-\d\d-\d\d[ T]\d.*")
 
 
-def read_cells(path: Path, spelling: Spelling, remarks: Remarks) -> pl.DataFrame:
-    """The rows below the header, trimmed, with nulls for empty cells and no blank rows."""
+def read_cells(path: Path, spelling: Spelling, notes: list[str]) -> tuple[pl.DataFrame, str]:
+    """The rows below the header, trimmed and with nulls for empty cells; and the separator."""
     try:
         if spelling.encoding is None:
             cells, separator = _parse(path, spelling)
@@ -39,15 +40,13 @@ def read_cells(path: Path, spelling: Spelling, remarks: Remarks) -> pl.DataFrame
             f"{path} is not a well-formed CSV file: {str(error).strip().splitlines()[0]}. "
             "Look for a stray quote or separator."
         ) from error
-    if separator == ";":
-        remarks.usual_decimal = None
     cell = pl.all()
     padded = cells.select(
         (cell.str.starts_with(" ") | cell.str.ends_with(" ") | (cell == "")).any()
     )
     trimmed = pl.col(column.name for column in padded if column.item()).str.strip_chars()
     cells = cells.with_columns(pl.when(trimmed != "").then(trimmed))
-    return _below_header(cells, path, spelling, remarks)
+    return _below_header(cells, path, spelling, notes), separator
 
 
 def _as_utf8(path: Path, encoding: str, folder: Path) -> Path:
@@ -60,12 +59,18 @@ def _as_utf8(path: Path, encoding: str, folder: Path) -> Path:
     return copy
 
 
+@cache
+def _sniffer() -> duckdb.DuckDBPyConnection:
+    """Connecting takes longer than reading a small file."""
+    return duckdb.connect()
+
+
 def _parse(path: Path, spelling: Spelling) -> tuple[pl.DataFrame, str]:
     pattern = re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute()))  # DuckDB reads paths as globs
     stated = {"delim": spelling.separator, "skip": spelling.skip_rows}
     stated = {name: value for name, value in stated.items() if value}
     query = _SNIFF.format(stated="".join(f", {name} = ?" for name in stated))
-    with duckdb.connect() as connection:
+    with _sniffer().cursor() as connection:
         sniffed = connection.sql(query, params=[pattern, *stated.values()])
         separator, line_end, width = sniffed.fetchall()[0]
     cells = pl.read_csv(
@@ -83,7 +88,7 @@ def _parse(path: Path, spelling: Spelling) -> tuple[pl.DataFrame, str]:
 
 
 def _below_header(
-    cells: pl.DataFrame, path: Path, spelling: Spelling, remarks: Remarks
+    cells: pl.DataFrame, path: Path, spelling: Spelling, notes: list[str]
 ) -> pl.DataFrame:
     if all(column.has_nulls() for column in cells):
         cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
@@ -107,9 +112,7 @@ def _below_header(
             "or give skip_rows, the number of lines above it."
         )
     if place:
-        remarks.notes.append(
-            f"{path.name}: skipped what is above the header ({top[0][0] or ''!r})."
-        )
+        notes.append(f"{path.name}: skipped what is above the header ({top[0][0] or ''!r}).")
     last_named = max(column for column, name in enumerate(header) if name)
     for column in body.get_columns()[last_named + 1 :]:
         if len(rows := column.is_not_null().arg_true()):

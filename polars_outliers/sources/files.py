@@ -1,13 +1,13 @@
-"""A table from a file, a folder or a glob."""
+"""Which files a source stands for."""
 
 import glob
+import os
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
-import polars as pl
-
-from polars_outliers.errors import ColumnError, SourceError, suggest
-from polars_outliers.sources.retyping import Needs, respelled, without_total_row
-from polars_outliers.sources.spelling import Remarks, Spelling
+from polars_outliers.errors import SourceError
+from polars_outliers.sources.table_formats import with_whole_tables
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
@@ -16,72 +16,63 @@ _FORMATS = {
 }
 
 
+class Found(NamedTuple):
+    paths: list[Path]  # files, and the folders of Delta tables
+    root: Path  # the folder that the source names, or in which its file or first wildcard is
+
+
 def format_of(path: Path) -> str | None:
     return _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
+def as_path(folder: Path, name: str) -> Path:
+    return folder / os.path.expanduser(name)  # Path's own raises for an unknown ~user
+
+
 def as_pattern(folder: Path, source: str) -> str:
     """The glob for a source. A name that exists is no pattern, whatever characters it has."""
-    path = folder / Path(source).expanduser()
-    if path.is_dir():
+    path = as_path(folder, source)
+    if os.path.isdir(path):
         return str(Path(glob.escape(str(path)), "**", "*"))
-    if path.exists():
+    if os.path.exists(path):
         return glob.escape(str(path))
-    return str(Path(glob.escape(str(folder)), Path(source).expanduser()))
+    return str(as_path(Path(glob.escape(str(folder))), source))
 
 
-def find_files(folder: Path, source: str) -> list[Path]:
-    found = [Path(name) for name in sorted(glob.glob(as_pattern(folder, source), recursive=True))]
-    found = [path for path in found if path.is_file()]
+def find_files(folder: Path, source: str, notes: list[str]) -> Found:
+    named = as_path(folder, source)
+    matches = list(map(Path, sorted(set(glob.glob(as_pattern(folder, source), recursive=True)))))
+    if os.path.isfile(named):
+        root, found = named.parent, [named]
+    else:
+        plain = takewhile(lambda part: not glob.has_magic(part), as_path(Path(), source).parts)
+        root = named if os.path.isdir(named) else folder.joinpath(*plain)
+        matches = _without_working_folders(matches, root, named, notes)
+        found = with_whole_tables([named] * os.path.isdir(named) + matches)
     if not found:
-        raise SourceError(f"No file matches {folder / Path(source).expanduser()}.")
-    if not (tables := [path for path in found if format_of(path)]):
+        raise SourceError(f"No file matches {named}.")
+    if not (tables := [path for path in found if format_of(path) or path.is_dir()]):
         raise SourceError(
             f"{found[0]} is in no format that can be read. Use {', '.join(_FORMATS)} files."
         )
-    return tables
+    return Found(tables, root)
 
 
-def read_files(
-    paths: list[Path], needs: Needs, spelling: Spelling, remarks: Remarks
-) -> pl.LazyFrame | None:
-    """The files' rows, with columns matched by name; or None if every file is blank."""
-    tables, known = [], dict.fromkeys(needs.roles)
+def _without_working_folders(
+    paths: list[Path], root: Path, named: Path, notes: list[str]
+) -> list[Path]:
+    """Spark and its kin keep logs and unfinished files in folders such as _temporary."""
+    asked_for = [part for part in named.parts[len(root.parts) :] if part.startswith("_")]
+    kept, skipped = [], set()
     for path in paths:
-        try:
-            table = _read(path, spelling, remarks) if path.stat().st_size else pl.LazyFrame()
-            names = table.collect_schema().names()
-        except (pl.exceptions.PolarsError, OSError, UnicodeError) as error:
-            raise SourceError(f"Cannot read {path}: {str(error).splitlines()[0]}") from error
-        if not names:
-            remarks.notes.append(f"{path.name} is empty.")
-            continue
-        renames = respelled(names, list(known))
-        known |= dict.fromkeys(renames.get(name, name) for name in names)
-        tables.append(require_columns(table.rename(renames), needs, str(path)))
-    return pl.concat(tables, how="diagonal_relaxed") if tables else None
-
-
-def require_columns(table: pl.LazyFrame, needs: Needs, origin: str) -> pl.LazyFrame:
-    names = table.collect_schema().names()
-    for name in needs.roles:
-        if name not in names:
-            raise ColumnError(f"{origin} has no column {name!r}. {suggest(name, names, 'columns')}")
-    return table
-
-
-def _read(path: Path, spelling: Spelling, remarks: Remarks) -> pl.LazyFrame:
-    if format_of(path) == "parquet":
-        partitioned = any("=" in part for part in path.parent.parts)
-        return pl.scan_parquet(path, glob=False, hive_partitioning=partitioned)
-    if format_of(path) == "jsonl":
-        text = path.read_bytes()
-        if spelling.encoding or not path.name.lower().endswith(".gz"):
-            text = text.decode(spelling.encoding or "utf-8-sig").encode()
-        return pl.read_ndjson(text, infer_schema_length=None).lazy()
-    from polars_outliers.sources.delimited import read_cells
-
-    cells = read_cells(path, spelling, remarks)
-    if (rows := without_total_row(cells, spelling)).height < cells.height:
-        remarks.notes.append(f"{path.name}: skipped the last row, which is a total.")
-    return rows.lazy()
+        working = {
+            part
+            for part in path.parts[len(root.parts) : -1]
+            if part.startswith("_")
+            and "=" not in part
+            and not any(map(Path(part).match, asked_for))
+        }
+        skipped |= working if format_of(path) else set()
+        kept += [] if working else [path]
+    notes += [f"Skipped the folder {name}." for name in sorted(skipped - {"_delta_log"})]
+    return kept

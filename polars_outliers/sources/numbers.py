@@ -1,8 +1,11 @@
 """Numbers as people write them: 1,234.5, 1.234,5, 1 234,5 and $12."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from polars_outliers.sources.spelling import (
+    MixedError,
     UnreadableError,
     first_unread,
     sample,
@@ -31,11 +34,17 @@ def holds_codes(text: pl.Series) -> bool:
     return (suspects.str.contains(r"^0\d+$") | long).any()
 
 
-def decimal_mark_shown(text: pl.Series) -> str | None:
-    """The decimal mark, if a column's values allow only one."""
-    values = sample(text).str.replace_all(rf"\s*(?:{_UNIT})\s*", "")
-    fits = [mark for mark, number in _NUMBER.items() if values.str.contains(f"^{number}$").all()]
-    return fits[0] if len(fits) == 1 else None
+def decimal_marks(columns: Iterable[pl.Series]) -> tuple[set[str], set[str]]:
+    """The marks that some column needs as its decimal mark, and all that the numbers have."""
+    shown, used = set(), set()
+    for values in map(sample, columns):
+        marks = {mark for mark in _NUMBER if values.str.contains(mark, literal=True).any()}
+        if marks:
+            values = values.str.replace_all(rf"\s*(?:{_UNIT})\s*", "")
+            fits = [mark for mark in _NUMBER if values.str.contains(f"^{_NUMBER[mark]}$").all()]
+            shown |= set(fits) if len(fits) == 1 else set()
+            used |= marks
+    return shown, used
 
 
 def to_numbers(text: pl.Series, decimal: str | None, usual: str | None) -> pl.Series:
@@ -49,9 +58,8 @@ def to_numbers(text: pl.Series, decimal: str | None, usual: str | None) -> pl.Se
     fitting = [mark for mark, read in readings.items() if not first_unread(text, read)]
     if not fitting:
         nearest = min(readings.values(), key=pl.Series.null_count)
-        raise UnreadableError(
-            f"Column {text.name!r} holds numbers, but also {first_unread(text, nearest)}. "
-            "Correct or empty that cell."
+        raise MixedError(
+            f"Column {text.name!r} holds numbers, but also {first_unread(text, nearest)}."
         )
     if len(fitting) == 1 or readings["."].equals(readings[","]):
         return readings[fitting[0]]
@@ -69,9 +77,13 @@ def _casts(text: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
     return plain if without_placeholders(rest).is_null().all() else None
 
 
+def units(text: pl.Series) -> list[str]:
+    return text.str.extract(f"({_UNIT})").drop_nulls().unique(maintain_order=True).to_list()
+
+
 def _without_unit(text: pl.Series) -> pl.Series:
     """One currency or percent sign says nothing. Two different ones must not be mixed up."""
-    if len(text.str.extract(f"({_UNIT})").drop_nulls().unique()) != 1:
+    if len(units(text)) != 1:
         return text
     return text.str.replace(rf"\s*(?:{_UNIT})\s*", "")
 

@@ -1,93 +1,135 @@
-"""Give text columns their types, and columns the spelling under which they were asked for."""
+"""Give text its type. What a column holds is decided from its text in all the files."""
 
 import re
-from collections.abc import Mapping
-from enum import Enum, auto
-from typing import NamedTuple
 
 import polars as pl
 
 from polars_outliers.sources import numbers, times
-from polars_outliers.sources.spelling import Spelling, UnreadableError, sample
-from polars_outliers.table.columns import is_identifier
+from polars_outliers.sources.cells import (
+    Cells,
+    Marks,
+    decimal_marks,
+    joined,
+    split,
+    to_numbers,
+    to_times,
+)
+from polars_outliers.sources.parts import Needs, Part, Role, by_type, is_string
+from polars_outliers.sources.spelling import (
+    MixedError,
+    Spelling,
+    UnreadableError,
+    sample,
+    without_placeholders,
+)
+from polars_outliers.table.columns import by_name, is_identifier
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.I)
 _BOOLEANS = {"true": True, "false": False}
+_PLAIN_NUMBER = r"^-?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?$"
+_WHOLE_FLOAT = r"^-?\d+\.0$"
 
 
-class Role(Enum):
-    QUANTITY = auto()  # numbers or times
-    TIME = auto()
-    VALUE = auto()  # a quantity or a category, whichever it holds
-    KEY = auto()
-    TEXT = auto()
-
-
-class Needs(NamedTuple):
-    roles: Mapping[str, Role]
-    every_number: bool = False  # the default features are used
-
-
-def respelled(names: list[str], wanted: list[str]) -> dict[str, str]:
-    """Renames that let "Unit Price" answer to "unit_price", unless two columns could."""
-    alike: dict[str, list[str]] = {}
-    for name in names:
-        alike.setdefault(_plain(name), []).append(name)
-    return {
-        found[0]: name
-        for name in wanted
-        if name not in names
-        and len(found := alike.get(_plain(name), [])) == 1
-        and found[0] not in wanted
-    }
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
-
-
-def retype(
-    table: pl.DataFrame, needs: Needs, spelling: Spelling, usual_mark: str | None
-) -> pl.DataFrame:
-    """A column that the job would use is read in full or refused. Others may stay text."""
-    texts = [column for column in table if column.dtype == pl.String]
-    numeric = {column.name for column in texts if numbers.holds_numbers(column)}
-    shown = {numbers.decimal_mark_shown(table[name]) for name in numeric} - {None}
-    mark = shown.pop() if len(shown) == 1 else None if shown else usual_mark
-
-    def typed(column: pl.Series) -> pl.Series:
-        role, is_numeric = needs.roles.get(column.name), column.name in numeric
-        is_judged = role in (Role.QUANTITY, Role.VALUE) or (
-            role is None and needs.every_number and is_numeric and not is_identifier(column.name)
+def retype(parts: list[Part], needs: Needs, spelling: Spelling) -> dict[str, MixedError]:
+    """Type each part's text. Returns the columns to be judged that are mixed, and so stay text."""
+    marks, mixed = decimal_marks(parts), {}
+    for name in dict.fromkeys(name for part in parts for name in part.schema):
+        role, types = needs.roles.get(name), by_type(parts, name)
+        holders = [part for part in parts if is_string(part.schema.get(name, pl.Null()))]
+        beside = [dtype for dtype in types if not is_string(dtype) and dtype != pl.Null]
+        # Where text could have had another type, it is text by choice.
+        is_wanted = role in (Role.QUANTITY, Role.TIME) or (role is Role.VALUE and beside)
+        is_read = role is not Role.TEXT and (
+            is_wanted or all(name in part.untyped for part in holders)
         )
+        cells = {part: part.text(name) for part in holders if is_read or part.is_text}
+        cells = _without_float_keys(cells, len(parts)) if role in (Role.KEY, Role.TEXT) else cells
         try:
-            if role is Role.TEXT:
-                pass
-            elif role is Role.TIME or times.holds_times(column):
-                return times.to_times(column, spelling.date_format)
-            elif _holds_booleans(column):
-                return column.str.to_lowercase().replace_strict(_BOOLEANS, return_dtype=pl.Boolean)
-            elif (is_numeric and (role is Role.QUANTITY or not numbers.holds_codes(column))) or (
-                role is Role.QUANTITY and not len(sample(column))
-            ):
-                read = numbers.to_numbers(column, spelling.decimal, mark)
-                if role is not Role.KEY or read.dtype.is_integer():  # 1.10 is not version 1.1
-                    return read
-        except UnreadableError as error:
-            if role is None and is_judged:
-                raise UnreadableError(f"{error} Or name the features, to leave it out.") from None
-            if is_judged or role is Role.TIME:
-                raise
-        return _in_one_spelling(column) if role else column
-
-    return table.with_columns(typed(column).alias(column.name) for column in texts)
+            cells = _typed(cells, beside, needs, spelling, marks) if cells and is_read else cells
+        except MixedError as error:
+            mixed[name] = error
+        for part, column in cells.items():
+            part.put(column)
+        if role and any(part.is_text for part in holders):
+            for part in by_type(holders, name).get(pl.String(), []):
+                _in_one_spelling(part, name)
+    return mixed
 
 
-def _in_one_spelling(text: pl.Series) -> pl.Series:
+def _typed(
+    cells: Cells, beside: list[pl.DataType], needs: Needs, spelling: Spelling, marks: Marks
+) -> Cells:
+    """`beside` are the column's types in the other files."""
+    text, date_format = joined(cells), spelling.date_format
+    role = needs.roles.get(text.name)
+    if beside and not len(sample(text)) and not without_placeholders(text).count():
+        return split(pl.repeat(None, len(text), eager=True).alias(text.name), cells)
+    if role is Role.TIME:
+        counts = {part: one for part, one in cells.items() if _holds_counts(one, date_format)}
+        dates = {part: one for part, one in cells.items() if part not in counts}
+        return to_numbers(counts, spelling.decimal, marks) | to_times(
+            dates, date_format, is_named=True
+        )
+    is_judged = role in (Role.QUANTITY, Role.VALUE)
+    beside_numbers = any(dtype.is_numeric() for dtype in beside)
+    is_numeric = numbers.holds_numbers(text) or (beside_numbers and role is not Role.VALUE)
+    try:
+        if times.holds_times(text):
+            return to_times(cells, date_format, is_judged)
+        if _holds_booleans(text):
+            read = text.str.to_lowercase().replace_strict(_BOOLEANS, return_dtype=pl.Boolean)
+            return split(read, cells)
+        if (is_numeric and (role is Role.QUANTITY or not numbers.holds_codes(text))) or (
+            role is Role.QUANTITY and not len(sample(text))
+        ):
+            is_judged |= not role and needs.every_number and not is_identifier(text.name)
+            typed = to_numbers(cells, spelling.decimal, marks)
+            if role is not Role.KEY or _keeps_keys(text, typed, beside_numbers):
+                return typed
+    except UnreadableError:
+        if is_judged:
+            raise
+    return cells
+
+
+def _keeps_keys(text: pl.Series, typed: Cells, beside_numbers: bool) -> bool:
+    """1.10 is not version 1.1, unless another file stores such keys as numbers."""
+    if all(column.dtype.is_integer() for column in typed.values()):
+        return True
+    distinct = pl.concat(column.cast(pl.Float64) for column in typed.values()).n_unique()
+    return beside_numbers and distinct == text.n_unique()
+
+
+def _without_float_keys(cells: Cells, files: int) -> Cells:
+    """pandas writes the key 7 as 7.0 in those files in which a key is missing."""
+    if files == 1 or not cells:
+        return cells
+    floats = [
+        part
+        for part, keys in cells.items()
+        if keys.str.ends_with(".0").any() and keys.str.contains(_WHOLE_FLOAT).all()
+    ]
+    rest = [keys for part, keys in cells.items() if part not in floats]
+    if len(floats) == files or any(keys.str.contains(r"^\d+\.\d+$").any() for keys in rest):
+        return cells
+    return cells | {part: cells[part].str.strip_suffix(".0") for part in floats}
+
+
+def _holds_counts(text: pl.Series, date_format: str | None) -> bool:
+    values = sample(text)
+    are_dates = "." in (date_format or "") and values.str.contains(".", literal=True).all()
+    return 2 * values.str.contains(_PLAIN_NUMBER).sum() > len(values) and not are_dates
+
+
+def _in_one_spelling(part: Part, name: str) -> None:
     """Two spellings of an accent or a space would split a group."""
-    if (text.str.len_bytes() == text.str.len_chars()).all():
-        return text
-    return text.str.normalize("NFC").str.replace_all("\xa0", " ")
+    if (
+        part.is_text
+        and (text := part.text(name)).str.len_bytes().sum() == text.str.len_chars().sum()
+    ):
+        return
+    plain = by_name(name).str.normalize("NFC").str.replace_all("\xa0", " ")
+    part.compute(name, plain, pl.String())
 
 
 def _holds_booleans(text: pl.Series) -> bool:
@@ -103,7 +145,8 @@ def without_total_row(cells: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
         or (cells[-1, 0] is None and cells[:, 0].null_count() == 1)
     ):
         return cells
-    for column in retype(cells, Needs({}), spelling, "."):
+    retype([part := Part("", cells.clone())], Needs({}), spelling)
+    for column in map(part.text, part.schema):
         last = column[-1] if column.dtype.is_numeric() else None
         if last and abs(column[:-1].sum() - last) <= 1e-4 * abs(last):
             return cells[:-1]

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_outliers.detectors.base import require
-from polars_outliers.errors import OptionError
+from polars_outliers.errors import ColumnError, OptionError, suggest
 from polars_outliers.sources import files
-from polars_outliers.sources.retyping import Needs, Role, respelled, retype
-from polars_outliers.sources.spelling import Remarks, Spelling
-from polars_outliers.table.columns import by_name
+from polars_outliers.sources.joining import join
+from polars_outliers.sources.partitions import add_partitions
+from polars_outliers.sources.parts import Needs, Part
+from polars_outliers.sources.reading import read_part, reading
+from polars_outliers.sources.spelling import Spelling, respelled
 
 
 class Table(NamedTuple):
@@ -32,7 +34,9 @@ class Source:
     def __post_init__(self) -> None:
         for option in ("source", "database", "query", "table"):
             value = getattr(self, option)
-            require(option, value, isinstance(value, str | None), "text")
+            require(
+                option, value, isinstance(value, str | None) and "\0" not in (value or ""), "text"
+            )
         ways = sum(bool(way) for way in (self.source, self.query, self.table))
         if ways != 1 or (self.source and self.database) or (self.table and not self.database):
             raise OptionError(
@@ -49,41 +53,49 @@ class Source:
         return [files.as_pattern(self.folder, name) for name in names if name]
 
     def read(self, needs: Needs) -> Table:
-        remarks = Remarks()
-        rows, is_text = self._read_files(needs, remarks) if self.source else self._read_query(needs)
-        schema = rows.collect_schema()
-        # Where text has no other type to be, every column is typed. Elsewhere it is text by choice.
-        texts = [
-            name
-            for name, dtype in schema.items()
-            if dtype == pl.String
-            and (is_text or needs.roles.get(name) in (Role.QUANTITY, Role.TIME))
-        ]
-        if not texts:
-            return Table(rows, remarks.notes)
-        table = rows.collect()
-        typed = retype(
-            table.select(map(by_name, texts)), needs, self.spelling, remarks.usual_decimal
-        )
-        return Table(table.with_columns(typed).lazy(), remarks.notes)
+        notes: list[str] = []
+        with reading(self):
+            parts = self._read_files(needs, notes) if self.source else [self._read_query()]
+            parts = parts or [Part("", pl.DataFrame(schema=dict.fromkeys(needs.roles, pl.String)))]
+            _match_names(parts, needs)
+            rows = join(parts, needs, self.spelling, notes)
+            if all(part.rows.lazy().head(1).collect().is_empty() for part in parts):
+                notes = [f"{self} has no rows."]
+        return Table(rows, notes)
 
-    def _read_files(self, needs: Needs, remarks: Remarks) -> tuple[pl.LazyFrame, bool]:
-        paths = files.find_files(self.folder, self.source or "")
-        rows = files.read_files(paths, needs, self.spelling, remarks)
-        if rows is None:
-            return pl.LazyFrame(schema=dict.fromkeys(needs.roles, pl.String)), True
-        return rows, any(files.format_of(path) != "parquet" for path in paths)
+    def _read_files(self, needs: Needs, notes: list[str]) -> list[Part]:
+        found = files.find_files(self.folder, self.source or "", notes)
+        parts = {path: read_part(path, self.spelling, notes) for path in found.paths}
+        # Parquet with no rows still has types. A header alone counts only if there is nothing else.
+        blank = [path for path, part in parts.items() if part.is_blank]
+        notes += [f"{path.name} has no rows." for path in blank]
+        for path in blank:
+            if len(blank) < len(found.paths) or not parts[path].schema:
+                del parts[path]
+        add_partitions(parts, found.root, needs, self.spelling)
+        return list(parts.values())
 
-    def _read_query(self, needs: Needs) -> tuple[pl.LazyFrame, bool]:
+    def _read_query(self) -> Part:
         from polars_outliers.sources import database
 
-        path = self.folder / Path(self.database).expanduser() if self.database else None
+        path = files.as_path(self.folder, self.database) if self.database else None
         with database.connect(path, self.folder) as connection:
             table = database.select(
                 connection, self.query or database.whole_table(self.table or "")
             )
-        rows = table.rename(respelled(table.columns, list(needs.roles))).lazy()
-        return files.require_columns(rows, needs, str(self)), False
+        return Part(str(self), table.lazy())
+
+
+def _match_names(parts: list[Part], needs: Needs) -> None:
+    """Give columns the spelling that was asked for, or else the one in the first file."""
+    known = dict.fromkeys(needs.roles)
+    for part in parts:
+        part.rename(respelled(list(part.schema), list(known)))
+        known |= dict.fromkeys(part.schema)
+        for name in needs.roles:
+            if name not in part.schema:
+                advice = suggest(name, part.schema, "columns")
+                raise ColumnError(f"{part.origin} has no column {name!r}. {advice}")
 
 
 def files_in(query: str) -> list[str]:

@@ -1,7 +1,7 @@
-"""What a user can state about a text file, where the file does not show it."""
+"""How files spell names and values, and what a user can state where a file does not show it."""
 
-import codecs
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -31,21 +31,17 @@ class Spelling:
         if self.skip_rows is not None:
             require_count("skip_rows", self.skip_rows, least=0)
         try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
             raise OptionError(f"There is no encoding {self.encoding!r}. Try cp1252.") from None
-
-
-@dataclass
-class Remarks:
-    """What reading noticed."""
-
-    notes: list[str] = field(default_factory=list)
-    usual_decimal: str | None = "."  # semicolons come from places that write decimal commas too
 
 
 class UnreadableError(ColumnError):
     """A text column holds numbers or times, but some cannot be read for certain."""
+
+
+class MixedError(UnreadableError):
+    """A column holds values of more than one kind, which no option can settle."""
 
 
 def without_placeholders(text: pl.Series) -> pl.Series:
@@ -66,3 +62,21 @@ def first_unread(text: pl.Series, read: pl.Series) -> str:
     """Such as "'abc' in row 7", or nothing if `read` has every value."""
     rows = (text.is_not_null() & read.is_null()).arg_true()
     return f"{text[rows[0]]!r} in row {rows[0] + 1:,}" if len(rows) else ""
+
+
+def respelled(names: list[str], wanted: list[str]) -> dict[str, str]:
+    """Renames that let "Unit Price" answer to "unit_price", unless two columns could."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(plain_name(name), []).append(name)
+    return {
+        found[0]: name
+        for name in wanted
+        if name not in names
+        and len(found := alike.get(plain_name(name), [])) == 1
+        and found[0] not in wanted
+    }
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()

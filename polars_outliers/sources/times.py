@@ -27,30 +27,42 @@ def holds_times(text: pl.Series) -> bool:
     return 2 * values.str.contains(_DATE_LIKE).sum() > len(values)
 
 
-def to_times(text: pl.Series, date_format: str | None) -> pl.Series:
-    """A Date if no value has a time of day. Times with offsets come out in UTC."""
+def are_iso(text: pl.Series) -> bool:
+    return sample(text).str.contains(r"^\d{4}-").all()
+
+
+def readings(text: pl.Series, date_format: str | None) -> dict[str, pl.Series]:
+    """The times by each spelling of the date that reads them all.
+
+    They are Dates if no value has a time of day. Times with offsets come out in UTC.
+    """
     dates = [date_format] if date_format else _DATES
     if not len(values := sample(text)):
         values = without_placeholders(text).drop_nulls()
     if not len(values):
-        return pl.Series(text.name, dtype=pl.Datetime("us")).extend_constant(None, len(text))
-    if values.str.contains(r"^\d{4}-").all() and not date_format:
+        return {"": text.clear(len(text)).cast(pl.Datetime("us"))}
+    if not date_format and are_iso(values):
         dates = dates[:1]
-    readings = {date: _read(text, date, values[0]) for date in dates if _clock_of(values[0], date)}
-    if all(first_unread(text, read) for read in readings.values()):
+    tried = {date: _read(text, date, values[0]) for date in dates if _clock_of(values[0], date)}
+    if all(first_unread(text, read) for read in tried.values()):
         text = without_placeholders(text)
-    fitting = {date: read for date, read in readings.items() if not first_unread(text, read)}
+    fitting = {date: read for date, read in tried.items() if not first_unread(text, read)}
     if not fitting:
-        nearest = min(readings.values(), key=pl.Series.null_count, default=text.clear(len(text)))
+        nearest = min(tried.values(), key=pl.Series.null_count, default=text.clear(len(text)))
         raise UnreadableError(
             f"Column {text.name!r} has {first_unread(text, nearest)}, which cannot be read as a "
-            "time like the rest. Correct it, or give date_format, such as '%d/%m/%Y' or '%s'."
+            "time like the rest. Correct it, or give date_format, such as '%d/%m/%Y'."
         )
-    first, *others = fitting.values()
+    return fitting
+
+
+def choose(text: pl.Series, fitting: dict[str, pl.Series], known: set[str]) -> pl.Series:
+    """The one reading of `text`. `known` are the spellings that other files show for certain."""
+    first, *others = [fitting[date] for date in fitting if date in known] or fitting.values()
     if not all(first.equals(other) for other in others):
         raise UnreadableError(
-            f"Column {text.name!r} has dates such as {values[0]!r}, which could have the day or "
-            f"the month first. Give date_format as {' or '.join(map(repr, fitting))}."
+            f"Column {text.name!r} has dates such as {text.drop_nulls()[0]!r}, which could have "
+            f"the day or the month first. Give date_format as {' or '.join(map(repr, fitting))}."
         )
     return first
 

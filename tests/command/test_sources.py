@@ -8,7 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
-from tests.command.running import invoke
+from polars_outliers.errors import SourceError
+from polars_outliers.sources.parts import Needs
+from polars_outliers.sources.source import Source
+from tests.command.running import ROWS, check, invoke
 
 CLEAN = (
     po.make_transactions(1000)
@@ -99,8 +102,8 @@ def test_another_encoding_is_named_and_can_be_given(encoding):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (csv() + "2026-03-01 10:00:00,x,#DIV/0!,1\n", (), "'#DIV/0!' in row 101"),
-        (amounts(lambda text: f"{text} kg"), (), " kg' in row 1"),
+        (csv() + "2026-03-01 10:00:00,x,#DIV/0!,1\n", NAMED, "'#DIV/0!' in row 101"),
+        (amounts(lambda text: f"{text} kg"), NAMED, " kg' in row 1"),
         ("a\n$1\n$2\n€3\n", (), "holds numbers, but also"),
         ("a;b\n1.234;1\n987;2\n", (), "Give decimal"),
         (csv() + "2026-03-01 10:00:00,x,1,234.5,1\n", (), "Row 101 of data.csv has more cells"),
@@ -117,6 +120,55 @@ def test_another_encoding_is_named_and_can_be_given(encoding):
 def test_what_cannot_be_read_for_certain_is_refused(text, options, message):
     result = scan(text, *options)
     assert (result.exit_code, message in result.output) == (2, True), result.output
+
+
+def test_a_mixed_column_that_is_not_named_is_left_out():
+    invoices = pl.Series([*map(str, range(536_280, 536_379)), "C536379"])
+    result = scan(csv(CLEAN.with_columns(invoice=invoices)))
+    assert (result.exit_code, "features: amount, items\n" in result.output) == (0, True)
+    assert "'C536379' in row 100. It is not judged." in result.output
+    assert pl.read_parquet("out.parquet")["invoice"].equals(invoices)
+    assert invoke("fit", "data.csv", "-o", "model").exit_code == 0
+    assert "C536379" in invoke("sql", "SELECT max(invoice) FROM t", "-t", "t=data.csv").stdout
+
+
+@pytest.mark.parametrize(
+    "options", [(), NAMED, ("-m", "collective", "--time", "ts", "--every", "1d")]
+)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("data.csv", ""),
+        ("data.csv", "\ufeff\n \n"),
+        ("data.csv", csv(CLEAN.clear())),
+        ("data.csv.gz", gzip.compress(b"", mtime=0)),
+        ("data.jsonl", "\n"),
+        ("data.parquet", ""),
+    ],
+)
+def test_an_empty_file_says_that_it_has_no_rows(name, text, options):
+    result = scan(text, *options, name=name)
+    assert (result.exit_code, f"{name} has no rows." in result.output) == (3, True), result.output
+    assert pl.read_parquet("out.parquet").is_empty()
+    assert "has no rows" in invoke("fit", name, "-o", "model", *options).output
+    assert check(ROWS | {"source": name}).code == 3
+
+
+@pytest.mark.parametrize(
+    "name", ["a.parquet", "a.jsonl", "a.csv.gz", "a.jsonl.gz", "~nobody-here/a"]
+)
+def test_damage_is_a_source_error(name):
+    if "/" not in name:
+        Path(name).write_bytes(gzip.compress(csv().encode())[:-40])
+    with pytest.raises(SourceError):
+        Source(Path(), name).read(Needs({}))
+
+
+def test_damage_that_shows_only_while_scoring_names_the_file():
+    CLEAN.write_parquet("data.parquet")
+    whole = Path("data.parquet").read_bytes()
+    result = scan(whole[:4] + bytes(200) + whole[204:], name="data.parquet")
+    assert (result.exit_code, "Cannot read data.parquet" in result.output) == (2, True)
 
 
 def test_an_ambiguous_spelling_can_be_stated():
