@@ -1,6 +1,7 @@
 """Read one file, or Delta table, with the types that it has itself."""
 
 import gzip
+import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ def reading(origin: object, *errors: type[Exception]) -> Iterator[None]:
 
 
 def read_part(path: Path, spelling: Spelling, notes: list[str]) -> Part:
-    with reading(path, pl.exceptions.PolarsError):
+    with reading(path, pl.exceptions.PolarsError, json.JSONDecodeError):
         if path.is_dir():
             return Part(str(path), scan_delta(path))
         if not path.stat().st_size:
@@ -55,7 +56,13 @@ def _read_jsonl(path: Path, spelling: Spelling, notes: list[str]) -> Part:
     text = text.decode(spelling.encoding or "utf-8").removeprefix("\ufeff").encode()
     if not text or text.isspace():
         return Part(str(path), pl.DataFrame())
-    rows = pl.read_ndjson(text, infer_schema_length=None)
+    if text.lstrip().startswith(b"["):  # one array, which is how -o writes .json
+        text = "\n".join(map(json.dumps, json.loads(text))).encode() or b"{}"
+    try:
+        rows = pl.read_ndjson(text, infer_schema_length=None)
+    except pl.exceptions.ComputeError:
+        _refuse_bad_line(path, text)
+        raise
     # Polars makes text of numbers that share a column with text. Their mark is still the point.
     texts = (column for column in rows if column.dtype == pl.String)
     mixed = [column.name for column in texts if column.cast(pl.Float64, strict=False).count()]
@@ -63,3 +70,17 @@ def _read_jsonl(path: Path, spelling: Spelling, notes: list[str]) -> Part:
         own = pl.read_ndjson(text, schema=dict.fromkeys(mixed, pl.Float64), ignore_errors=True)
         mixed = [column.name for column in own if column.count()]
     return Part(str(path), rows, with_points=set(mixed))
+
+
+def _refuse_bad_line(path: Path, text: bytes) -> None:
+    """Polars does not say which line it is."""
+    for number, line in enumerate(text.split(b"\n"), 1):
+        try:
+            if not line.strip() or isinstance(json.loads(line, parse_constant=int), dict):
+                continue
+        except ValueError:  # from int too, for NaN and Infinity
+            pass
+        raise SourceError(
+            f"Line {number:,} of {path} is not one JSON object: {line.decode()[:200]!r}. "
+            "JSON has no comments, trailing commas, NaN or Infinity."
+        )

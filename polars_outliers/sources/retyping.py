@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from polars_outliers.sources import numbers, times
+from polars_outliers.sources import number_times, numbers, times
 from polars_outliers.sources.cells import (
     Cells,
     Marks,
@@ -117,8 +117,11 @@ def _without_float_keys(cells: Cells, files: int) -> Cells:
 
 def _holds_counts(text: pl.Series, date_format: str | None) -> bool:
     values = sample(text)
-    are_dates = "." in (date_format or "") and values.str.contains(".", literal=True).all()
-    return 2 * values.str.contains(_PLAIN_NUMBER).sum() > len(values) and not are_dates
+    if 2 * values.str.contains(_PLAIN_NUMBER).sum() <= len(values):
+        return False
+    if not date_format or number_times.reads_numbers(date_format):
+        return True
+    return not times.clock_of(values[0], date_format)  # as '%Y.%m' reads 2026.10
 
 
 def _in_one_spelling(part: Part, name: str) -> None:

@@ -11,7 +11,7 @@ from polars_outliers.detectors.base import require
 from polars_outliers.errors import ColumnError, OptionError, suggest
 from polars_outliers.sources import files
 from polars_outliers.sources.joining import join
-from polars_outliers.sources.partitions import add_partitions
+from polars_outliers.sources.partitions import with_partitions
 from polars_outliers.sources.parts import Needs, Part
 from polars_outliers.sources.reading import read_part, reading
 from polars_outliers.sources.spelling import Spelling, respelled
@@ -72,8 +72,7 @@ class Source:
         for path in blank:
             if len(blank) < len(found.paths) or not parts[path].schema:
                 del parts[path]
-        add_partitions(parts, found.root, needs, self.spelling)
-        return list(parts.values())
+        return with_partitions(parts, found.root, needs, self.spelling)
 
     def _read_query(self) -> Part:
         from polars_outliers.sources import database

@@ -43,7 +43,7 @@ def readings(text: pl.Series, date_format: str | None) -> dict[str, pl.Series]:
         return {"": text.clear(len(text)).cast(pl.Datetime("us"))}
     if not date_format and are_iso(values):
         dates = dates[:1]
-    tried = {date: _read(text, date, values[0]) for date in dates if _clock_of(values[0], date)}
+    tried = {date: _read(text, date, values[0]) for date in dates if clock_of(values[0], date)}
     if all(first_unread(text, read) for read in tried.values()):
         text = without_placeholders(text)
     fitting = {date: read for date, read in tried.items() if not first_unread(text, read)}
@@ -69,11 +69,11 @@ def choose(text: pl.Series, fitting: dict[str, pl.Series], known: set[str]) -> p
 
 def _read(text: pl.Series, date: str, example: str) -> pl.Series:
     """One spelling of the date, with as many spellings of the time of day as the column has."""
-    layouts = [_clock_of(example, date) or date]
+    layouts = [clock_of(example, date) or date]
     times = _parse(text, layouts[0])
     while len(rows := (times.is_null() & text.is_not_null()).arg_true()):
         rest = without_placeholders(text.gather(rows))
-        layout = _clock_of(next(iter(rest.drop_nulls()), ""), date)
+        layout = clock_of(next(iter(rest.drop_nulls()), ""), date)
         if not layout or (more := _parse(rest, layout)).dtype != times.dtype:
             break
         layouts.append(layout)
@@ -82,7 +82,7 @@ def _read(text: pl.Series, date: str, example: str) -> pl.Series:
     return times if has_clock else times.cast(pl.Date)
 
 
-def _clock_of(value: str, date: str) -> str | None:
+def clock_of(value: str, date: str) -> str | None:
     """The whole layout that reads `value`."""
     stated_in_full = date not in _DATES and any(code in date for code in ("%H", "%I", "%T", "%s"))
     layouts = [date] if stated_in_full else [date + clock for clock in _CLOCKS]

@@ -29,6 +29,7 @@ SECONDS = int(IN_UTC.timestamp())
         (2026030102, "%Y%m%d%H", TWO),
         (202603010200, None, TWO),
         (20260301020000, None, TWO),
+        (20260301020000000, "%Y%m%d%H%M%S%3f", TWO),
         (SECONDS, None, IN_UTC),
         (SECONDS + 0.25, None, IN_UTC.replace(microsecond=250_000)),
         (SECONDS, "%s", TWO),
@@ -43,6 +44,15 @@ def test_numbers_are_times(number, date_format, expected, form):
     column = pl.Series([number, None])
     write(f"in/a.{form}", {"n": [1, 2], "t": column.cast(dtype or column.dtype)})
     assert read(spelling={"date_format": date_format}, t="time")["t"].to_list() == [expected, None]
+
+
+@pytest.mark.parametrize(
+    ("text", "date_format"),
+    [("2026.03", "%Y.%m"), ("01032026", "%d%m%Y"), ("20260301000000000000", "%Y%m%d%H%M%S%6f")],
+)
+def test_text_that_a_number_would_change_is_read_by_its_format(text, date_format):
+    write_column(text)
+    assert read(spelling={"date_format": date_format}, c="time")["c"].dt.date().item() == DAY
 
 
 def test_each_file_may_have_its_own_kind():

@@ -86,7 +86,13 @@ def test_the_default_features_include_numbers_with_decimal_commas():
     assert_read_as_clean(scan(european("."), "-g", "merchant"))
 
 
+@pytest.mark.parametrize("line", ['{"a": NaN}', '{"a": 1,}', "// end", "5"])
+def test_a_bad_line_of_json_is_named(line):
+    assert "Line 3 of a.jsonl" in scan(f'{{"a": 1}}\n\n{line}\n', name="a.jsonl").output
+
+
 def test_other_formats():
+    assert_read_as_clean(scan(CLEAN.write_json(), *NAMED, name="data.json"))
     assert_read_as_clean(scan(CLEAN.write_ndjson(), *NAMED, name="data.JSONL"))
     assert_read_as_clean(scan(gzip.compress(csv().encode()), *NAMED, name="data.csv.gz"))
     assert_read_as_clean(scan(csv(), *NAMED, name="data [1].csv"))
@@ -143,6 +149,7 @@ def test_a_mixed_column_that_is_not_named_is_left_out():
         ("data.csv", csv(CLEAN.clear())),
         ("data.csv.gz", gzip.compress(b"", mtime=0)),
         ("data.jsonl", "\n"),
+        ("data.json", "[]"),
         ("data.parquet", ""),
     ],
 )
