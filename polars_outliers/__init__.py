@@ -2,7 +2,14 @@
 
 from polars_outliers import checks
 from polars_outliers.datasets import make_transactions
-from polars_outliers.errors import ColumnError, LimitError, ModelError, OptionError, OutliersError
+from polars_outliers.errors import (
+    ColumnError,
+    LimitError,
+    ModelError,
+    OptionError,
+    OutliersError,
+    SourceError,
+)
 from polars_outliers.models.model import Model, load
 from polars_outliers.surfaces import namespaces as _namespaces  # noqa: F401
 from polars_outliers.surfaces.chart import window_chart
@@ -30,6 +37,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "OutliersError",
+    "SourceError",
     "checks",
     "cof",
     "collective",

@@ -1,13 +1,32 @@
 """Every error that this package raises on purpose."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 _MOST_NAMES_LISTED = 30
+# Each pattern's group is the secret.
+_SECRETS = [
+    re.compile(pattern, re.IGNORECASE | re.MULTILINE | re.VERBOSE)
+    for pattern in (
+        # scheme://user:password@host. A Path has one slash left, and users paste passwords as is.
+        r"""\w\w:[/\\]+ [^\s:/]{0,256} : (\S{1,4096} | (?!\d+\b)[^\n@]{1,128}) @""",
+        # A connection string, or a URL's query.
+        r"""(?:password|passwd|pwd)= ('[^'\n]*' | "[^"\n]*" | [^\s&'"]+)""",
+        r"""[?&;] (?:sig | [\w.-]{0,64}(?:pass|secret|token|signature|key|credential|auth))=
+            ([^\s&'"]+)""",
+        # DuckDB quotes part of a long query, and may cut a URL anywhere.
+        r"""^LINE\ \d+:\ \.\.\. ([^\s'"]+(?=') | \S+(?=@))""",
+        r"""\w\w:/+ [^\s:/]{0,256} : ([^\s@]{1,256}) \.\.\.$""",
+    )
+]
 
 
 class OutliersError(Exception):
     """The base of this package's errors."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(redact(one) if isinstance(one, str) else one for one in args))
 
 
 class ColumnError(OutliersError, ValueError):
@@ -32,6 +51,27 @@ class LimitError(OutliersError, ValueError):
 
 class ModelError(OutliersError, ValueError):
     """A model file cannot be read or written, or the model cannot do what was asked."""
+
+
+def redact(text: str) -> str:
+    """The text without the passwords and signatures of any URLs in it."""
+
+    def masked(match: re.Match[str]) -> str:
+        return f"{text[match.start() : match.start(1)]}***{text[match.end(1) : match.end()]}"
+
+    if ":" in text or "=" in text:
+        for secret in _SECRETS:
+            text = secret.sub(masked, text)
+    return text
+
+
+def cause_of(error: BaseException) -> str:
+    """Any exception as a message."""
+    if isinstance(error, OutliersError):
+        return str(error)
+    if isinstance(error, OSError):  # one from Polars has no strerror
+        return redact(error.strerror or str(error))
+    return redact(f"{type(error).__name__}: {error}")
 
 
 def suggest(name: str, known: Iterable[str], kind: str) -> str:

@@ -28,7 +28,7 @@ def write(path: Path, content: Content) -> None:
                 _HEADER, json.dumps(header, default=lambda part: _store(archive, part))
             )
     except OSError as error:
-        raise ModelError(f"Cannot save the model to {path}: {error.strerror or error}.") from error
+        raise ModelError(f"Cannot save the model to {path}: {error.strerror or error}.") from None
 
 
 def _store(archive: zipfile.ZipFile, part: Any) -> Any:
@@ -58,7 +58,7 @@ def read(path: Path, build: Any) -> Any:
                     json.loads(text, object_hook=lambda part: _fetch(archive, part))["model"]
                 )
     except OSError as error:
-        raise ModelError(f"Cannot read the model {path}: {error.strerror or error}.") from error
+        raise ModelError(f"Cannot read the model {path}: {error.strerror or error}.") from None
     except (
         zipfile.BadZipFile,
         LookupError,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,7 +40,7 @@ class Model:
         """Write the model atomically. Neighbour models contain their training values."""
         from polars_outliers.models import content, files
 
-        files.write(Path(path).expanduser(), content.to_content(self.fitted))
+        files.write(Path(expanduser(path)), content.to_content(self.fitted))
 
     def update(self, batch: pl.DataFrame | pl.LazyFrame) -> "Model":
         """The model after learning from the rows of `batch` that it does not flag."""
@@ -58,4 +59,4 @@ def load(path: str | PathLike[str]) -> Model:
     """Read a model that `Model.save` wrote. This runs no code from the file."""
     from polars_outliers.models import content, files
 
-    return Model(files.read(Path(path).expanduser(), content.from_content))
+    return Model(files.read(Path(expanduser(path)), content.from_content))
