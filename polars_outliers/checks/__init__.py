@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
 from polars_outliers.checks.rule import make_rule
-from polars_outliers.detectors.base import Columns
+from polars_outliers.detectors.base import Columns, require
 from polars_outliers.surfaces.frames import Frame, require_frame
 from polars_outliers.surfaces.models import ModelSource
 
@@ -52,5 +54,11 @@ def validate(
     from pandera.config import ValidationDepth, config_context
 
     require_frame(frame, "validate")
+    require("schema", schema, hasattr(schema, "validate"), "a pandera schema or model")
+    built: Any = schema.to_schema() if isinstance(schema, type) else schema
+    parts = [built, *getattr(built, "columns", {}).values()]
     with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+        if isinstance(frame, pl.LazyFrame) and any(part.drop_invalid_rows for part in parts):
+            # pandera drops rows by position, and a query may give them in another order next time.
+            return schema.validate(frame.collect(), **options).lazy()
         return schema.validate(frame, **options)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import polars as pl
 
 from polars_outliers.checks.far import extremes, far_windows
-from polars_outliers.checks.outcome import Outcome, Status, conclude
+from polars_outliers.checks.outcome import Outcome, Status, conclude, set_aside
 from polars_outliers.checks.rule import Rule
 from polars_outliers.checks.schedule import Period, Schedule, Timeline
 from polars_outliers.checks.scored import Scored, missing_values, score
-from polars_outliers.checks.silence import add_silence, find_silence
+from polars_outliers.checks.silence import WHOLE_TABLE, add_silence, find_silence
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import TooLittleDataError
 from polars_outliers.surfaces.models import fit_detector
@@ -68,7 +68,7 @@ def judge_period(rule: Rule, rows: pl.LazyFrame, timeline: Timeline, period: Per
     # Judged against the past, a period counts even if it is listed as an incident.
     wanted = _windows_within(timeline, period, among_themselves)
     silent = None if silent is None else silent.filter(wanted)
-    dead = [] if silent is None else silent.filter("whole_table")["window_start"].to_list()
+    dead = [] if silent is None else silent.filter(WHOLE_TABLE)["window_start"].to_list()
 
     scored.shortfall = scored.shortfall or missing_values(rule, rows, [schedule.time])
     if rule.counts_windows:
@@ -156,9 +156,13 @@ def _with_silent_rows(outcome: Outcome, silent: pl.DataFrame | None, time: str) 
 def _with_rows(outcome: Outcome, rows: pl.LazyFrame, timeline: Timeline | None) -> Outcome:
     """Give an outcome about windows the rows in them."""
     windows, names = outcome.findings, outcome.findings.columns
-    if timeline:
-        rows = rows.with_columns(window_start=timeline.window_start)
-    rows = rows.drop(names[len(outcome.identity) :], strict=False)
+    added = names[len(outcome.identity) :] + ["window_start"] * bool(timeline)
+    columns = rows.collect_schema().names()
+    renames = set_aside(columns, added)
+    rows = rows.select(
+        *(by_name(name).alias(renames.get(name, name)) for name in columns),
+        **({"window_start": timeline.window_start} if timeline else {}),
+    )
     on = list(map(by_name, outcome.identity))
     joined = rows.join(windows.lazy(), on, nulls_equal=True, maintain_order="left", coalesce=True)
     return replace(outcome, offending=joined if len(windows) else joined.clear())

@@ -9,6 +9,7 @@ import polars as pl
 from polars_outliers.checks.rule import Rule, percent
 from polars_outliers.checks.scored import CELL, Scored
 from polars_outliers.runtime.arrays import Floats
+from polars_outliers.table.columns import is_result
 
 _CHARTED_WINDOWS = 6
 _ROWS_FOR_A_DISTRIBUTION = 5
@@ -70,7 +71,7 @@ def conclude(rule: Rule, scored: Scored) -> Outcome:
             if cell is not None and (shares := scored.distributions(cell)) is not None:
                 shapes.append((window.drop(CELL), shares))
         findings = findings.drop(CELL, strict=False)
-    own = [name for name in findings.columns if not name.startswith(("outlier_", "is_outlier"))]
+    own = [name for name in findings.columns if name in scored.columns or not is_result(name)]
     return Outcome(
         status,
         message,
@@ -84,6 +85,16 @@ def conclude(rule: Rule, scored: Scored) -> Outcome:
         scored.cuts,
         shapes,
     )
+
+
+def set_aside(columns: list[str], wanted: list[str]) -> dict[str, str]:
+    """New names for the source's columns whose names are wanted for a finding's own."""
+    renames = {}
+    for name in set(wanted) & set(columns):
+        renames[name] = name
+        while renames[name] in columns:
+            renames[name] += " (source)"
+    return renames
 
 
 def _shortfall(rule: Rule, scored: Scored, unjudged: int, noun: str) -> str | None:

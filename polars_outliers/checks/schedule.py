@@ -11,6 +11,7 @@ import polars as pl
 from polars_outliers.detectors.base import require
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import OptionError
+from polars_outliers.table.cells import fits_python, time_text
 from polars_outliers.table.columns import Schema, by_name, expand
 from polars_outliers.table.schema import check_time_type
 from polars_outliers.windows.calendar import HOUR, Clock
@@ -82,6 +83,7 @@ def _incident_span(incident: Any) -> tuple[datetime, datetime]:
     require("exclude", incident, len(pair) == 2, "a list of dates and [first, last] pairs")
     first, last = (parse_moment("exclude", moment) for moment in pair)
     is_day = len(str(pair[1])) <= len("2026-03-01")
+    last = last if last.year < 9999 else last.replace(year=9998)  # "for ever", with room to add
     stop = last + (timedelta(days=1) if is_day else timedelta(microseconds=1))
     in_order = first.replace(tzinfo=None) < stop.replace(tzinfo=None)
     require("exclude", incident, in_order, "in order, from first to last")
@@ -122,7 +124,9 @@ class Timeline:
         return self.clock.shift(moment, span)
 
     def as_datetime(self, moment: int) -> datetime:
-        return self._time(moment)[0]
+        if not fits_python(time := self._time(moment)).all():
+            raise OptionError(f"The check's times reach {time_text(time)[0]}, which is too far.")
+        return time[0]
 
     def show(self, moment: int) -> str:
         return f"{self.as_datetime(moment):%Y-%m-%d %H:%M}".removesuffix(" 00:00")

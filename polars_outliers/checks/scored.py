@@ -62,7 +62,7 @@ def _score_rows(rule: Rule, rows: pl.LazyFrame) -> Scored:
         row_tables.score(table, fitted) if fitted else row_tables.judge(table, detector, selection)
     )
     blank = table.select(_is_missing(name, table.schema).all() for name in selection.measured)
-    empty = [column.name for column in blank if column.item() and len(table)]
+    empty = [column.name for column in blank if column[0] and len(table)]
     return Scored(
         table.with_columns(results.to_frame("")),
         selection.keys + selection.measured,

@@ -14,6 +14,7 @@ from polars_outliers.table.columns import by_name
 from polars_outliers.table.schema import check_calendar_range
 from polars_outliers.windows.calendar import Calendar, make_calendar
 
+WHOLE_TABLE = "__po_whole_table"
 _FEWEST_FILLED = 3
 # Filled windows per other gap. One group among many needs a cleaner record, and more rows.
 _TABLE_RECORD, _GROUP_RECORD, _GROUP_ROWS = 10, 30, 10
@@ -49,7 +50,7 @@ def find_silence(timeline: Timeline, counts: pl.DataFrame, seen: Period) -> pl.D
         {
             "window_start": timeline.clock.to_times(edges[silent["slot"].to_numpy()]),
             "outlier_reason": pl.Series(usual, dtype=pl.String),
-            "whole_table": silent["group"].is_null(),
+            WHOLE_TABLE: silent["group"].is_null(),
         }
     ).cast({"window_start": counts["window_start"].dtype})
     return verdicts.hstack(keys.select(pl.all().gather(silent["group"])).get_columns())
@@ -59,10 +60,10 @@ def add_silence(scored: Scored, silent: pl.DataFrame | None) -> None:
     if silent is None:
         return
     silent = silent.with_columns(n_rows=pl.lit(0, pl.UInt32))
-    scored.flag(silent.filter(~pl.col("whole_table")))
+    scored.flag(silent.filter(~pl.col(WHOLE_TABLE)))
     # A window that is empty for the whole table is reported as such only if no group's is.
     reported = scored.units.filter("is_outlier")
-    scored.flag(silent.filter("whole_table").join(reported, "window_start", "anti"))
+    scored.flag(silent.filter(WHOLE_TABLE).join(reported, "window_start", "anti"))
 
 
 def _silent_slots(counts: pl.DataFrame, calendar: Calendar, ignored: Bools) -> pl.DataFrame:

@@ -169,9 +169,14 @@ def _default_features(schema: Schema, keys: list[str]) -> list[str]:
         for name, dtype in schema.items()
         if dtype.is_numeric()
         and name not in keys
-        and not name.startswith((*VERDICT, *_CLUSTER, "outlier_angle"))
+        and not is_result(name)
         and not is_identifier(name)
     ]
+
+
+def is_result(name: str) -> bool:
+    """Whether a detector added the column, with or without a suffix."""
+    return name.startswith((*VERDICT, *_CLUSTER, "outlier_angle"))
 
 
 def is_identifier(name: str) -> bool:

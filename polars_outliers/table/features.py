@@ -30,7 +30,7 @@ class Feature:
         self.name, self.is_categorical = column.name, is_categorical
         self._column = (
             _as_fitted(column, coding.levels.dtype) if coding and not is_categorical else column
-        )
+        ).alias("")  # Series methods read a name such as ^a.*$ as a pattern
         self.numbers: Floats
         if is_categorical:
             whole = column.dtype.is_float() and (column.drop_nans() % 1 == 0).all()

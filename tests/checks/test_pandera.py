@@ -1,8 +1,11 @@
+import json
 import pickle
 import subprocess
 import sys
+import warnings
 from datetime import date
 
+import pandera
 import pandera.polars as pa
 import polars as pl
 import polars.selectors as cs
@@ -11,7 +14,9 @@ from pandera.errors import SchemaError, SchemaErrors, SchemaWarning
 
 import polars_outliers as po
 from polars_outliers.checks import no_outliers
+from polars_outliers.table import schema as schema_module
 from tests.command.running import changed, feed
+from tests.odd import NAMES, ROLES, odd_columns, renamed
 
 CLEAN = feed(20)
 DIRTY = CLEAN.with_columns(amount=pl.when(pl.col("id") == 77).then(9000).otherwise("amount"))
@@ -25,6 +30,16 @@ PLACEMENTS = {
         {"id": pa.Column(checks=check, drop_invalid_rows=drop)}, drop_invalid_rows=drop
     ),
 }
+
+
+@pytest.fixture(autouse=True, scope="module", params=["polars", "narwhals"])
+def back_end(request):
+    with warnings.catch_warnings(action="ignore"):
+        before = pandera.config.CONFIG.use_narwhals_backend
+        pandera.set_config(use_narwhals_backend=request.param == "narwhals")
+    yield request.param
+    with warnings.catch_warnings(action="ignore"):
+        pandera.set_config(use_narwhals_backend=before)
 
 
 def validate(check, frame, **options):
@@ -55,10 +70,12 @@ def test_the_tolerance_is_inclusive(tolerance, passes):
     assert result.check_passed.collect().item() == passes
 
 
-def test_lazy_errors_index_the_rows():
+def test_lazy_errors_index_the_rows(back_end):
     with pytest.raises(SchemaErrors) as caught:
         validate(no_outliers("knmod", cs.numeric() - cs.integer(), max_count=0), DIRTY, lazy=True)
-    assert caught.value.failure_cases["index"].to_list() == [77]
+    cases = caught.value.failure_cases
+    assert json.loads(cases["failure_case"].item())["row_number"] == 77
+    assert back_end == "narwhals" or cases["index"].item() == 77
 
 
 @pytest.mark.parametrize("place", PLACEMENTS)
@@ -66,6 +83,81 @@ def test_invalid_rows_are_dropped_and_unjudged_ones_stay(place):
     rows = DIRTY.with_columns(amount=pl.when(pl.col("id") != 5).then("amount"))
     schema = PLACEMENTS[place](no_outliers("knmod", "amount", max_count=0), True)
     assert schema.validate(rows, lazy=True).equals(rows.filter(pl.col("id") != 77))
+
+
+@pytest.mark.parametrize("kind", [pl.DataFrame.clone, pl.DataFrame.lazy])
+def test_a_model_drops_rows_beside_its_other_checks(kind):
+    class Payments(pa.DataFrameModel):
+        id: int = pa.Field(gt=0)
+        ordinary = no_outliers("knmod", "amount", max_count=0)
+
+        class Config:
+            drop_invalid_rows = True
+
+    kept = po.checks.validate(Payments, kind(DIRTY), lazy=True)
+    assert type(kept) is type(kind(DIRTY))
+    assert kept.lazy().collect().equals(DIRTY.filter(~pl.col("id").is_in([0, 77])))
+
+
+def test_the_right_row_is_dropped_from_a_query_with_no_fixed_order(back_end):
+    seeds = iter(range(99))
+    rows = DIRTY.lazy().map_batches(lambda rows: rows.sample(2000, shuffle=True, seed=next(seeds)))
+    schema = PLACEMENTS["schema"](no_outliers("knmod", "amount", max_count=0), True)
+    results = [po.checks.validate(schema, rows, lazy=True)]
+    results += [schema.validate(rows, lazy=True)] if back_end == "narwhals" else []
+    for kept in results:
+        assert set(DIRTY["id"]) - set(kept.collect()["id"]) == {77}
+
+
+def test_a_check_that_crashes_is_not_a_pass(monkeypatch):
+    monkeypatch.setattr("polars_outliers.checks.pandera_check.judge", lambda *_: 1 / 0)
+    schema = PLACEMENTS["schema"](no_outliers("knmod", "amount", max_count=0), True)
+    with pytest.raises(SchemaError, match="ZeroDivisionError"):
+        schema.validate(CLEAN, lazy=True)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_any_name_can_be_a_columns(name):
+    for role in ROLES:
+        rows, names = renamed(changed(feed(12, 30), [9], 300), role, name)
+        options = {"time": names["ts"], "every": "1d", "group_by": names["shop"]}
+        check = no_outliers("collective", names["amount"], max_count=0, **options)
+        if (role, name) in (("shop", "n_rows"), ("shop", "window_start")):
+            continue  # the library refuses these keys
+        kept = PLACEMENTS["schema"](check, True).validate(rows, lazy=True)
+        assert kept.equals(pl.concat([rows[:270], rows[300:]])), role
+        with pytest.raises(SchemaErrors, match="'row_number': 270") as caught:
+            validate(check, rows, lazy=True)
+        case = json.loads(caught.value.failure_cases["failure_case"][0])
+        assert {name, f"{name} (source)"} & set(case)
+        assert len(case) == rows.width + 5
+
+
+def test_no_value_breaks_or_changes_in_a_failure_case():
+    rows = DIRTY.hstack(odd_columns(len(DIRTY))).with_columns(thing=pl.Series([object()] * 2000))
+    check = no_outliers("knmod", "amount", max_count=0)
+    assert len(PLACEMENTS["schema"](check, True).validate(rows, lazy=True)) == len(rows) - 1
+    with pytest.raises(SchemaErrors) as caught:
+        validate(check, rows, lazy=True)
+    case = json.loads(caught.value.failure_cases["failure_case"].item())
+    assert (case["never"], case["zoned"], case["bc"]) == ("infinity", "-infinity", "-0043-03-15")
+    for name in ("decimal", "cents", "i128", "u64"):
+        assert str(case[name]) == str(rows[name][77])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda rows: po.knmod(rows, "shop"), "no distance"),
+        (lambda rows: po.knn(rows.with_columns(x=1e300), "x", scale="none"), "too large"),
+        (lambda rows: po.collective(rows, "amount", time="day", every="1d"), "must be a Date"),
+    ],
+)
+def test_the_librarys_own_input_is_validated(call, message):
+    schema_module._has_type.cache_clear()
+    assert po.knn(DIRTY, "amount", scale="none")["is_outlier"][77]
+    with pytest.raises(po.ColumnError, match=message):
+        call(CLEAN)
 
 
 def test_a_strange_window_drops_its_rows():
@@ -155,6 +247,7 @@ class NoPandas:
     def find_spec(self, name, *_):
         if name == "pandas": raise ModuleNotFoundError("No module named 'pandas'", name=name)
 sys.meta_path.insert(0, NoPandas())
+import pandera
 import pandera.polars as pa, polars as pl, polars_outliers as po
 schema = pa.DataFrameSchema(checks=po.checks.no_outliers("knmod", "x", max_count=0))
 print(schema.validate(pl.DataFrame({"x": range(50)})).height)"""
