@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 import tomllib
 import traceback
@@ -32,15 +33,33 @@ class _Commands(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit):
+        except click.exceptions.Exit:
             raise
+        except click.UsageError as error:
+            raise click.UsageError(harmless(error.format_message()), error.ctx) from None
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
         except (OutliersError, OSError, UnicodeError, pl.exceptions.PolarsError) as error:
             click.echo(f"Error: {harmless(str(error))}", err=True)
         except (Exception, pl.exceptions.PanicException):
-            traceback.print_exc()  # our own fault, but Python's status 1 would read as a verdict
+            # Our own fault, but Python's status 1 would read as a verdict.
+            click.echo(harmless(traceback.format_exc()), err=True, nl=False)
         ctx.exit(_COULD_NOT_RUN)
+
+
+class _Check(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A run with a wrong option has failed too, and must not leave older evidence."""
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.UsageError as error:
+            from polars_outliers.command.check import cannot_start
+
+            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
+            super().parse_args(lenient, [*args, os.devnull])  # for an option that has no value
+            given = lenient.params
+            cannot_start(given.pop("file") or Path(), _evidence(**given), error.format_message())
+            raise
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -207,7 +226,7 @@ def sql(
     run(query, database, table, _spelling(options), demo, top, output)
 
 
-@main.command()
+@main.command(cls=_Check)
 @click.argument("file", type=_FILE)
 @click.option("--as-of", metavar="TIME", help="Which windows have closed. By default, now.")
 @click.option("--only", metavar="NAME", multiple=True, help="Run just this check.")
@@ -221,7 +240,6 @@ def check(
     file: Path,
     as_of: str | None,
     only: tuple[str, ...],
-    output: Path | None,
     no_history: bool,
     **paths: Path | None,
 ) -> None:
@@ -238,8 +256,15 @@ def check(
     Exit status: 0 passed, 1 a check failed, 2 could not run, 3 nothing failed but a check had too
     little to judge.
     """
-    from polars_outliers.command.check import Evidence, run
+    from polars_outliers.command.check import run
+
+    sys.exit(run(file, as_of, only, _evidence(**paths), not no_history))
+
+
+def _evidence(output: Path | None, **paths: Any) -> Any:
+    from polars_outliers.command.evidence.files import Evidence
 
     usual = {"json": "results.json", "junit": "junit.xml", "html": "report.html", "rows": ""}
-    evidence = {kind: paths[kind] or (output and output / name) for kind, name in usual.items()}
-    sys.exit(run(file, as_of, only, Evidence(**evidence), not no_history))
+    return Evidence(
+        **{kind: paths[kind] or (output and output / name) for kind, name in usual.items()}
+    )

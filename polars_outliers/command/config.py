@@ -1,6 +1,10 @@
 """The checks file. All of it is validated before any check runs."""
 
+import glob
+import os
+import re
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +17,8 @@ from polars_outliers.detectors import find_method
 from polars_outliers.detectors.base import require, require_choice
 from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import OptionError, OutliersError, SourceError, suggest
-from polars_outliers.sources.source import Source
+from polars_outliers.sources.files import as_pattern
+from polars_outliers.sources.source import Source, files_in
 from polars_outliers.sources.spelling import Spelling
 from polars_outliers.table.columns import as_list
 
@@ -76,32 +81,49 @@ class Config(NamedTuple):
     checks: list[Check]
     history: Path
 
+    @property
+    def inputs(self) -> list[str]:
+        """Globs that cover every file that the checks may read."""
+        models = [glob.escape(str(check.model)) for check in self.checks if check.model]
+        return models + [pattern for check in self.checks for pattern in check.source.patterns]
+
+
+def possible_inputs(path: Path) -> list[str]:
+    """For a file that is not valid: globs for whatever in it looks like an input."""
+    patterns = []
+    with suppress(OSError):
+        text = path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""
+        names = re.findall(r"""source["']?\s*=\s*["']*([^"'\n]+)""", text)
+        for name in names + files_in(text.replace('"', " ")) + files_in(text):
+            with suppress(OutliersError, OSError, RuntimeError, ValueError):
+                patterns.append(as_pattern(path.parent, name))
+    return patterns
+
 
 def read_config(path: Path) -> Config:
     try:
         content = tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise SourceError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise OptionError(f"{path} is not valid TOML in UTF-8: {error}") from error
     _refuse_unknown_keys(content, ["check", "history"], str(path))
     tables, history = content.get("check"), content.get("history", f"{path.stem}.history.sqlite")
-    require("history", history, isinstance(history, str), "a file's path")
     if not (tables and isinstance(tables, list) and all(isinstance(one, dict) for one in tables)):
         raise OptionError(f"{path} has no checks. Start each with a line that reads [[check]].")
-    checks: list[Check] = []
+    checks: dict[str, Check] = {}
     problems = []
     for number, table in enumerate(tables, 1):
         try:
             check = _read_check(table, path.parent)
-            if any(check.name.casefold() == other.name.casefold() for other in checks):
+            if check.name.casefold() in checks:
                 raise OptionError("Another check has this name.")
-            checks.append(check)
+            checks[check.name.casefold()] = check
         except OutliersError as error:
             problems.append(f"{path}, check {table.get('name', number)!r}: {error}")
     if problems:
         raise OptionError("\n".join(problems))
-    return Config(checks, path.parent / Path(history).expanduser())
+    return Config(list(checks.values()), _path("history", history, path.parent))
 
 
 def _read_check(table: dict[str, Any], folder: Path) -> Check:
@@ -113,7 +135,6 @@ def _read_check(table: dict[str, Any], folder: Path) -> Check:
     _refuse_unknown_keys(table, list(dict.fromkeys(known)), "It")
     name, severity, identity = table.get("name"), table.get("severity", "error"), table.get("id")
     require("name", name, isinstance(name, str) and bool(name.strip()), "text")
-    require("model", model, isinstance(model, str | None), "a file's path")
     require("id", identity, all(isinstance(one, str) for one in as_list(identity)), "column names")
     require_choice("severity", severity, Severity)
     if not (method or model):
@@ -127,9 +148,9 @@ def _read_check(table: dict[str, Any], folder: Path) -> Check:
         str(name),
         Source(folder, **part(_SOURCE), spelling=Spelling(**part(_SPELLING))),
         severity,
-        list(map(str, as_list(identity))),
+        list(dict.fromkeys(map(str, as_list(identity)))),
         method,
-        folder / Path(model).expanduser() if model else None,
+        _path("model", model, folder) if model else None,
         table.get("features"),
         part([*TOLERANCES, *own_options]),
         part(_SCHEDULE),
@@ -138,6 +159,11 @@ def _read_check(table: dict[str, Any], folder: Path) -> Check:
         needs_of(check.rule.detector, None)
         _ = check.schedule
     return check
+
+
+def _path(key: str, text: Any, folder: Path) -> Path:
+    require(key, text, isinstance(text, str) and "\0" not in text, "a file's path")
+    return folder / os.path.expanduser(text)
 
 
 def _refuse_unknown_keys(table: dict[str, Any], known: list[str], owner: str) -> None:

@@ -5,6 +5,7 @@ Users keep this file across releases: a change to the tables needs a new VERSION
 
 import hashlib
 import json
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +17,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_outliers.errors import SourceError
+from polars_outliers.errors import SourceError, cause_of
+from polars_outliers.table.cells import stored, to_python
 
 VERSION = 1
 _APPLICATION_ID = 0x706F7574
@@ -36,6 +38,14 @@ _TABLES = (
 )
 _WAIT_SECONDS = 600
 _TREND_RUNS = 60
+# In place of a fingerprint: from this entry's run on, a check's fingerprints are exact.
+_EXACT_SINCE = b"exact"
+_MICROSECONDS = {"D": 86_400 * 10**6, "ms": 1000, "us": 1, "ns": Decimal("0.001")}
+
+
+class Fingerprint(NamedTuple):
+    exact: bytes
+    rounded: bytes  # as release 0.1 recorded it, which for most findings is the same
 
 
 class Run(NamedTuple):
@@ -75,20 +85,31 @@ class History:
             )
         return since
 
-    def are_new(self, name: str, fingerprints: list[bytes]) -> list[bool]:
-        query = "SELECT 1 FROM findings WHERE name = ? AND fingerprint = ?"
-        return [not self._db.execute(query, (name, one)).fetchone() for one in fingerprints]
+    def are_new(self, name: str, fingerprints: list[Fingerprint]) -> list[bool]:
+        def first_run(fingerprint: bytes) -> float:
+            query = "SELECT first_run FROM findings WHERE name = ? AND fingerprint = ?"
+            return (self._db.execute(query, (name, fingerprint)).fetchone() or [math.inf])[0]
 
-    def record(self, name: str, run: Run, fingerprints: list[bytes]) -> None:
-        number = self._db.execute(
-            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (name, *run)
-        ).lastrowid
+        exact_since = first_run(_EXACT_SINCE)
+        return [
+            first_run(exact) == math.inf and (rounded == exact or first_run(rounded) >= exact_since)
+            for exact, rounded in fingerprints
+        ]
+
+    def record(self, name: str, run: Run) -> None:
+        self._db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (name, *run))
+
+    def mark_reported(
+        self, name: str, period_end: int | None, fingerprints: list[Fingerprint]
+    ) -> None:
+        """The findings of the run just recorded become known, and its period is done."""
+        (number,) = self._db.execute("SELECT max(id) FROM runs WHERE name = ?", (name,)).fetchone()
         self._db.executemany(
             "INSERT OR IGNORE INTO findings VALUES (?, ?, ?)",
-            ((name, one, number) for one in fingerprints),
+            ((name, one, number) for one in [_EXACT_SINCE, *(one.exact for one in fingerprints)]),
         )
         self._db.execute(
-            "UPDATE periods SET done = 1 WHERE name = ? AND period_end = ?", (name, run.period_end)
+            "UPDATE periods SET done = 1 WHERE name = ? AND period_end = ?", (name, period_end)
         )
 
     def trend(self, name: str) -> list[Run]:
@@ -108,6 +129,9 @@ def open_history(path: Path | None) -> Iterator[History]:
     try:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SourceError(f"Cannot make the run history {path}: {cause_of(error)}.") from error
+    try:
         connection = sqlite3.connect(
             path or ":memory:", timeout=_WAIT_SECONDS, isolation_level=None
         )
@@ -143,26 +167,58 @@ def _prepare(connection: sqlite3.Connection, path: Path | None) -> None:
         )
 
 
-def fingerprints(findings: pl.DataFrame) -> list[bytes]:
+def fingerprints(findings: pl.DataFrame, ids: list[str]) -> list[Fingerprint]:
     """A hash of each row that outlasts the order of rows and columns, and a change of types."""
-    columns = sorted(findings, key=lambda column: column.name.casefold())
+    exact, rounded = [], []
+    for column in sorted(findings, key=lambda column: column.name.casefold()):
+        name, dtype, column = column.name, column.dtype, stored(column)
+        exact.append(values := _named(name, _exact_values(column)))
+        if dtype.is_decimal() or dtype.is_temporal() or dtype.is_nested():
+            values = _named(name, _rounded_values(column))
+        if name in ids or not name.startswith(("outlier_", "is_outlier")):
+            rounded.append(values)
+    hashes = _hashes(exact)
+    return list(map(Fingerprint, hashes, _hashes(rounded) if [] != rounded != exact else hashes))
+
+
+def _hashes(columns: list[list[Any]]) -> list[bytes]:
     seen: Counter[str] = Counter()
     hashes = []
-    for row in zip(*map(_plain_values, columns), strict=True):
+    for row in zip(*columns, strict=True):
         text = json.dumps([cell for cell in row if cell], default=str)
         seen[text] += 1  # a second copy of a known row is a new finding
         hashes.append(hashlib.sha256(f"{seen[text]} {text}".encode()).digest()[:16])
     return hashes
 
 
-def _plain_values(column: pl.Series) -> list[tuple[str, Any] | None]:
+def _named(name: str, values: list[Any]) -> list[tuple[str, Any] | None]:
+    name = name.casefold()
+    return [None if value is None else (name, value) for value in values]
+
+
+def _exact_values(column: pl.Series) -> list[Any]:
     if isinstance(column.dtype, pl.Date | pl.Datetime):
-        column = column.dt.epoch("us")
-    name = column.name.casefold()
-    return [None if value is None else (name, _plain(value)) for value in column.to_list()]
+        tick = _MICROSECONDS[getattr(column.dtype, "time_unit", "D")]
+        values = [ticks and ticks * tick for ticks in column.to_physical().to_list()]
+        return values if isinstance(tick, int) else list(map(_exact, values))
+    values = to_python(column)
+    return list(map(_exact, values)) if column.dtype.is_numeric() else values
 
 
-def _plain(value: Any) -> Any:
+def _exact(value: Any) -> Any:
+    plain = _rounded(value)
+    if isinstance(value, Decimal) and Decimal(str(plain)) != value:
+        return f"{value:f}".rstrip("0")
+    return plain
+
+
+def _rounded_values(column: pl.Series) -> list[Any]:
+    if isinstance(column.dtype, pl.Date | pl.Datetime):
+        return column.dt.epoch("us").to_list()
+    return list(map(_rounded, to_python(column, exact=False)))
+
+
+def _rounded(value: Any) -> Any:
     if isinstance(value, float | Decimal):
         return int(value) if float(value).is_integer() else float(value)
     return value

@@ -11,13 +11,14 @@ from polars_outliers.checks.judging import judge, judge_period
 from polars_outliers.checks.outcome import Outcome, Status, worst
 from polars_outliers.checks.schedule import Timeline
 from polars_outliers.command.config import Check
-from polars_outliers.command.history import History, Run, fingerprints, stamp
+from polars_outliers.command.history import Fingerprint, History, Run, fingerprints, stamp
 from polars_outliers.command.needs import needs_of
-from polars_outliers.errors import OutliersError
+from polars_outliers.errors import cause_of
 from polars_outliers.sources.parts import Role
 from polars_outliers.sources.reading import reading
 from polars_outliers.table.columns import by_name
 
+ANY_FAILURE = (Exception, pl.exceptions.PanicException)
 _MOST_PERIODS = 62
 _EXIT_CODES = {Status.FAILED: 1, Status.ERROR: 2, Status.NOT_EVALUATED: 3}
 
@@ -30,21 +31,30 @@ class Result:
     notes: list[str] = field(default_factory=list)
     period_end: int | None = None
     seconds: float = 0.0
-    fingerprints: list[bytes] = field(default_factory=list)
+    fingerprints: list[Fingerprint] = field(default_factory=list)
     is_new: list[bool] = field(default_factory=list)  # per finding
     trend: list[Run] = field(default_factory=list)
 
-    def findings(self, limit: int) -> pl.DataFrame:
-        """The new ones first, then the strangest."""
-        findings = self.outcome.findings.rename({"is_new": "is_new (source)"}, strict=False)
-        findings = findings.with_columns(is_new=pl.Series(self.is_new, dtype=pl.Boolean))
-        return findings.sort("is_new", descending=True, maintain_order=True).head(limit)
+    def findings(self, limit: int) -> tuple[pl.DataFrame, list[bool]]:
+        """The new ones first, then the strangest; and which of them are new."""
+        findings = self.outcome.findings
+        places = sorted(range(len(findings)), key=lambda place: not self.is_new[place])[:limit]
+        return findings[places] if places else findings.clear(), [self.is_new[i] for i in places]
 
 
-def exit_code(results: list[Result]) -> int:
-    return _EXIT_CODES.get(
-        max((result.outcome.status for result in results), key=list(Status).index), 0
-    )
+@dataclass
+class Report:
+    """What the evidence tells of a run."""
+
+    results: list[Result]
+    as_of: datetime
+    errors: list[str] = field(default_factory=list)  # of the run itself, or of its evidence
+
+    @property
+    def exit_code(self) -> int:
+        statuses = [result.outcome.status for result in self.results]
+        statuses += [Status.ERROR] * bool(self.errors)
+        return _EXIT_CODES.get(max(statuses, key=list(Status).index), 0)
 
 
 def run_check(check: Check, as_of: datetime, history: History) -> Result:
@@ -52,15 +62,12 @@ def run_check(check: Check, as_of: datetime, history: History) -> Result:
     try:
         with reading(check.source):
             outcome = _judge(result, as_of, history)
-        result.fingerprints = fingerprints(_known_by(check, outcome))
+        result.fingerprints = fingerprints(_known_by(check, outcome), check.id)
         if outcome.status is Status.FAILED and check.severity == "warn":
             outcome = replace(outcome, status=Status.WARNED)
         result.outcome = outcome
-    except (Exception, pl.exceptions.PanicException) as error:  # the other checks must still run
-        cause = (
-            str(error) if isinstance(error, OutliersError) else f"{type(error).__name__}: {error}"
-        )
-        result.outcome, result.period_end = Outcome(Status.ERROR, cause), None
+    except ANY_FAILURE as error:  # the other checks must still run
+        result.outcome, result.period_end = Outcome(Status.ERROR, cause_of(error)), None
     result.seconds = time.perf_counter() - began
     return result
 
@@ -102,16 +109,18 @@ def _judge(result: Result, as_of: datetime, history: History) -> Outcome:
     return worst([judge_period(rule, rows, timeline, period) for period in periods])
 
 
-def publish(
-    results: list[Result], as_of: datetime, history: History, report: Callable[[], None]
-) -> None:
-    """A finding becomes known only once `report` has shown it, so a killed run loses none."""
+def publish(report: Report, history: History, write: Callable[[Report], list[Result]]) -> None:
+    """A finding becomes known only once it has been shown, so a killed run loses none.
+
+    `write` returns the results whose evidence is complete.
+    """
     with history.turn():
-        for result in results:
+        for result in report.results:
             name, outcome = result.check.name, result.outcome
             result.is_new = history.are_new(name, result.fingerprints)
             counts = (outcome.judged, len(result.is_new), sum(result.is_new))
-            run = Run(stamp(as_of), result.period_end, outcome.status.value, *counts)
-            history.record(name, run, result.fingerprints)
+            run = Run(stamp(report.as_of), result.period_end, outcome.status.value, *counts)
+            history.record(name, run)
             result.trend = history.trend(name)
-        report()
+        for result in write(report):
+            history.mark_reported(result.check.name, result.period_end, result.fingerprints)

@@ -64,6 +64,19 @@ def test_the_message_says_what_was_too_little(rows, keys, cause):
     assert (ran.code, cause in ran.output) == (3, True), ran.output
 
 
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"baseline": "9000y"}, "which is too far"),
+        ({"exclude": [["2026-02-01", "9999-12-31"]], "id": ["id", "id"]}, "PASSED"),
+        ({"model": "~nobody-at-all/m.model"}, "Cannot read the model"),
+    ],
+)
+def test_far_fetched_keys_get_a_verdict_or_a_plain_error(keys, message):
+    save(CLEAN)
+    assert message in check(ROWS | {"time": "ts"} | keys, as_of=20).output
+
+
 def test_a_certain_failure_is_not_hidden_by_unjudged_rows():
     save(DIRTY.with_columns(amount=pl.when(pl.col("id") < 500).then("amount")))
     assert check(ROWS).code == 1
@@ -100,6 +113,7 @@ def test_a_broken_check_does_not_stop_the_others():
         ({"time": "ts", "exclude": ["8 Feb"]}, "exclude takes a date"),
         ({"time": "ts", "time_zone": "Paris"}, "time_zone must be"),
         ({"name": "check 0"}, "Another check"),
+        ({"model": "\0"}, "model must be"),
     ],
 )
 def test_the_whole_file_is_validated_before_any_check_runs(keys, message):

@@ -2,52 +2,74 @@
 
 import re
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
-from polars_outliers.table.columns import is_identifier
+from polars_outliers.errors import redact
+from polars_outliers.table.cells import to_rows
+from polars_outliers.table.columns import VERDICT, is_identifier, is_result
 
 # A terminal would obey these, and XML cannot hold them.
 _CONTROLS = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _LONGEST_CELL = 300
-_UNSHOWN = ("is_outlier", "outlier_cluster", "outlier_angle")
+_LONGEST_WHOLE = 1e39  # a float may stand for an identifier of up to 128 bits
 
 
 def harmless(text: str) -> str:
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+    """Whatever people read passes through here."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], redact(text))
 
 
 def show(value: Any) -> str:
     if isinstance(value, datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    text = "" if value is None else f"{value:.12g}" if isinstance(value, float) else str(value)
+    text = redact("" if value is None else _text(value))  # before a URL is cut short
     return harmless(text[:_LONGEST_CELL] + "\N{HORIZONTAL ELLIPSIS}" * (len(text) > _LONGEST_CELL))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_text(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, float) and value.is_integer() and abs(value) < _LONGEST_WHOLE:
+        return str(int(value))
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+def shown_rows(frame: pl.DataFrame) -> list[list[str]]:
+    # By way of text, so that a 32-bit 0.1 does not show as 0.10000000149011612.
+    short = (cs.float() - cs.by_dtype(pl.Float64)).as_expr().cast(pl.String).cast(pl.Float64)
+    return [list(map(show, row)) for row in to_rows(frame.with_columns(short))]
 
 
 def telling_columns(findings: pl.DataFrame, used: list[str], most: int) -> pl.DataFrame:
     """The score, then what identifies a finding and what was judged, then the reason."""
-    own = [name for name in findings.columns if not name.startswith(("outlier_", *_UNSHOWN))]
-    own = [name for name in own if name != "is_new"]
+    own = [name for name in findings.columns if name in used or not is_result(name)]
+    own = [name for name in own if name not in VERDICT]
     times = [name for name in own if findings[name].dtype.is_temporal()]
     ranked = dict.fromkeys(
         [*[name for name in own if is_identifier(name)][:1], *times[:1], *used, *own]
     )
     chosen = [name for name in ranked if name in own][:most]
-    shown = findings[[name for name in own if name in chosen]]
-    score = findings["outlier_score"]
-    rounded = pl.select(
-        pl.when(score < 100).then(score.round(1)).otherwise(score.round_sig_figs(3))
-    )
-    return pl.DataFrame([rounded.to_series(), *shown, findings["outlier_reason"]])
+    shown = [findings[name] for name in own if name in chosen]
+    scores = [
+        score and float(f"{score:.1f}" if score < 100 else f"{score:.3g}")
+        for score in findings["outlier_score"]
+    ]
+    rounded = pl.Series("outlier_score", scores, pl.Float64)
+    return pl.DataFrame([rounded, *shown, findings["outlier_reason"]])
 
 
-def describe(finding: pl.DataFrame) -> str:
-    """One line, for a row of `telling_columns`."""
-    _, *cells, (_, reason) = finding.row(0, named=True).items()
-    named = ", ".join(
-        f"{harmless(name)}={show(value)}" for name, value in cells if value is not None
-    )
-    return f"{named}: {show(reason)}"
+def describe(findings: pl.DataFrame) -> list[str]:
+    """One line for each row of `telling_columns`."""
+    lines = []
+    for _, *cells, reason in shown_rows(findings):
+        named = zip(findings.columns[1:-1], cells, strict=True)
+        lines.append(f"{', '.join(f'{name}={cell}' for name, cell in named if cell)}: {reason}")
+    return list(map(harmless, lines))

@@ -2,40 +2,51 @@
 
 import json
 import math
-from datetime import date, datetime, time
+from datetime import date, time
 from decimal import Decimal
 from typing import Any
 from xml.etree import ElementTree
 
-from polars_outliers.checks.outcome import Status
+from polars_outliers.checks.outcome import Status, set_aside
 from polars_outliers.command.evidence.cells import harmless
 from polars_outliers.command.evidence.terminal import finding_lines
-from polars_outliers.command.runner import Result, exit_code
+from polars_outliers.command.runner import Report, Result
+from polars_outliers.errors import redact
+from polars_outliers.table.cells import to_rows
 
 _IN_JSON, _IN_JUNIT = 1000, 50
 # A CI system would show a skipped test as a pass.
 _JUNIT_TAGS = {Status.FAILED: "failure", Status.ERROR: "error", Status.NOT_EVALUATED: "error"}
 
 
-def as_json(results: list[Result], as_of: datetime) -> bytes:
+def as_json(report: Report) -> bytes:
     checks = [
         {
-            "name": result.check.name,
+            "name": redact(result.check.name),
             "status": result.outcome.status.value,
-            "message": result.outcome.message,
+            "message": redact(result.outcome.message),
             "severity": result.check.severity,
             "judged": result.outcome.judged,
             "unjudged": result.outcome.unjudged,
             "flagged": len(result.is_new),
             "new": sum(result.is_new),
             "seconds": round(result.seconds, 3),
-            "notes": result.notes,
-            "findings": result.findings(_IN_JSON).to_dicts(),
+            "notes": list(map(redact, result.notes)),
+            "findings": _findings(result),
         }
-        for result in results
+        for result in report.results
     ]
-    run = {"as_of": as_of, "exit_code": exit_code(results), "checks": checks}
-    return json.dumps(_plain(run), indent=2, default=str).encode() + b"\n"
+    run = {"as_of": report.as_of, "exit_code": report.exit_code, "errors": report.errors}
+    return json.dumps(_plain(run | {"checks": checks}), indent=2, default=str).encode() + b"\n"
+
+
+def _findings(result: Result) -> list[dict[str, Any]]:
+    findings, is_new = result.findings(_IN_JSON)
+    names = findings.rename(set_aside(findings.columns, ["is_new"])).columns
+    return [
+        dict(zip(names, row, strict=True), is_new=new)
+        for row, new in zip(to_rows(findings), is_new, strict=True)
+    ]
 
 
 def _plain(value: Any) -> Any:
@@ -43,18 +54,23 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_plain, value))
-    if isinstance(value, float | Decimal):
-        return float(value) if math.isfinite(value) else str(value)  # JSON has no infinity
+    if isinstance(value, Decimal):  # readers round a number with a fraction to 64 bits
+        if value.as_tuple().exponent == 0:
+            return int(value)
+        return float(value) if Decimal(repr(float(value))) == value else f"{value:f}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no infinity
     return value.isoformat() if isinstance(value, date | time) else value
 
 
-def as_junit(results: list[Result]) -> bytes:
+def as_junit(report: Report) -> bytes:
+    results, errors = report.results, harmless("\n".join(report.errors))
     tags = [_JUNIT_TAGS.get(result.outcome.status) for result in results]
     totals = {
         "name": "polars-outliers",
-        "tests": str(len(results)),
+        "tests": str(len(results) + bool(errors)),
         "failures": str(tags.count("failure")),
-        "errors": str(tags.count("error")),
+        "errors": str(tags.count("error") + bool(errors)),
         "time": f"{sum(result.seconds for result in results):.3f}",
     }
     suites = ElementTree.Element("testsuites", totals)
@@ -67,5 +83,10 @@ def as_junit(results: list[Result]) -> bytes:
             case, tag or "system-out", {"message": message} if tag else {}
         )
         details.text = "\n".join([message, *finding_lines(result, _IN_JUNIT)])
+    if errors:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="polars-outliers", name="the run"
+        )
+        ElementTree.SubElement(case, "error", message=errors).text = errors
     ElementTree.indent(suites)
     return ElementTree.tostring(suites, "utf-8", xml_declaration=True) + b"\n"
