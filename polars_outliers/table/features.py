@@ -43,10 +43,7 @@ class Feature:
         physical = self._column.to_physical() if self._column.dtype.is_temporal() else self._column
         self.coding = coding or Coding(column.clear(), _origin_of(physical))
         if self.coding.origin:
-            kind = pl.Int128 if physical.dtype.is_integer() else pl.Float64
-            physical = physical.cast(kind) - pl.Series([self.coding.origin], dtype=pl.Int128).cast(
-                kind
-            )
+            physical = _from_origin(physical, self.coding.origin)
         self.numbers = physical.cast(pl.Float64).to_numpy()
 
     def show_rows(self, rows: Ints, gaps: Floats) -> list[str]:
@@ -76,7 +73,20 @@ def _origin_of(physical: pl.Series) -> int:
     if not physical.dtype.is_integer() or physical.null_count() == len(physical):
         return 0
     low, high = int(physical.min()), int(physical.max())  # type: ignore[arg-type]
+    if physical.dtype in (pl.Int128, pl.UInt128) and max(-low, high) > _EXACT_IN_FLOAT:
+        return physical.drop_nulls().sort()[physical.count() // 2]  # median() is only a float
     return int(physical.median() or 0) if max(-low, high) > _EXACT_IN_FLOAT else 0  # type: ignore[arg-type]
+
+
+def _from_origin(physical: pl.Series, origin: int) -> pl.Series:
+    if not physical.dtype.is_integer():
+        return physical.cast(pl.Float64) - float(origin)
+    if physical.dtype not in (pl.Int128, pl.UInt128) and abs(origin) <= 2**64:
+        return physical.cast(pl.Int128) - pl.Series([origin], dtype=pl.Int128)
+    # The difference of two 128-bit numbers can overflow, but that of their quarters cannot.
+    four = pl.Series([4], dtype=physical.dtype)
+    quarters = (physical // four).cast(pl.Int128) - pl.Series([origin // 4], dtype=pl.Int128)
+    return quarters.cast(pl.Float64) * 4 + (physical % four).cast(pl.Float64) - origin % 4
 
 
 def _as_fitted(column: pl.Series, dtype: pl.DataType) -> pl.Series:
