@@ -136,3 +136,42 @@ def test_registering_again_and_through_a_cursor_that_closes():
     for user in (connection, connection, connection.cursor()):
         po.register(user)
         assert_frame_equal(user.sql("FROM outliers_knmod('sales')").pl(), sales.outliers.knmod())
+
+
+@pytest.mark.parametrize("ending", ["ROLLBACK", "COMMIT"])
+def test_registering_inside_transactions(ending):
+    connection, sales = duckdb.connect(), payments()
+    users = (connection, connection.cursor())
+    for user in users:
+        user.execute("BEGIN; CREATE TEMP TABLE t AS SELECT sin(1)")
+    for step in ("SELECT 1", ending, "SELECT 1"):
+        for user in users:
+            user.execute(step)
+            po.register(user)
+            assert flagged(user.sql("FROM outliers_knn('sales')").pl()) == flagged(po.knn(sales))
+
+
+def test_each_outer_row_of_a_correlated_call_gets_its_own_answer(con, tx):
+    query = """SELECT n, outlier_score FROM (VALUES (3), (9), (20)) v(n),
+        LATERAL (FROM outliers_knn('tx', k := n)) ORDER BY ALL"""
+    expected = [tx.outliers.knn(k=k).select("outlier_score", n=k) for k in (3, 9, 20)]
+    expected = pl.concat(expected).select("n", "outlier_score").sort(pl.all())
+    assert_frame_equal(con.sql(query).pl(), expected)
+
+    query = """SELECT (WITH few AS (FROM tx WHERE items <= n)
+        SELECT max(outlier_score) FROM outliers_knn('few')) FROM (VALUES (-1), (2), (4)) v(n)
+        ORDER BY n"""
+    tops = [po.knn(tx.filter(pl.col("items") <= n))["outlier_score"].max() for n in (-1, 2, 4)]
+    assert con.sql(query).fetchall() == [(top,) for top in tops]
+
+
+def test_too_much_text_is_refused_with_the_setting_that_allows_it(con, tx, monkeypatch):
+    monkeypatch.setattr(sql_macros, "MAX_TEXT_BYTES", 100)
+    po.register(con)
+    con.execute("CREATE TABLE t AS SELECT *, 'corner cafe' AS shop FROM tx")
+    query = "FROM outliers_knn('t', group_by := 'shop')"
+    assert len(con.sql("FROM outliers_knn('t')").pl()) == len(tx)
+    with refused("'shop' holds over 2 GB of text.*arrow_large_buffer_size"):
+        con.sql(query).pl()
+    con.execute("SET arrow_large_buffer_size = true")
+    assert len(con.sql(query).pl()) == len(tx)

@@ -57,6 +57,14 @@ def is_spark(frame: object) -> bool:
     return type(frame).__module__.startswith("pyspark.sql.") and hasattr(frame, "mapInArrow")
 
 
+def is_known_zone(zone: str | None) -> bool:
+    try:
+        pl.Series(dtype=pl.Int64).cast(pl.Datetime("us", zone))
+    except pl.exceptions.ComputeError:
+        return False
+    return True
+
+
 def require_frame(frame: object, caller: str) -> None:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         raise OptionError(

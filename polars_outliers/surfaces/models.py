@@ -62,6 +62,21 @@ def score(
     return on_frame(frame, *scoring_call(model, suffix=suffix, start=start, end=end, output=output))
 
 
+def known_text(model: Model | None) -> dict[str, pl.Series]:
+    """By column, the keys and categories that a model holds as text."""
+    if model is None:
+        return {}
+    fitted: Any = model.fitted
+    if isinstance(fitted.detector, Collective):
+        keys = () if fitted.known.keys is None else fitted.known.keys
+        columns = dict(zip(cast(list[str], fitted.detector.group_by), keys, strict=False))
+    else:
+        columns = dict(zip(fitted.selection.keys, fitted.keys, strict=True))
+        levels = (coding.levels for coding in fitted.codings)
+        columns |= zip(fitted.selection.measured, levels, strict=True)
+    return {name: text.drop_nulls() for name, text in columns.items() if text.dtype == pl.String}
+
+
 def scoring_call(source: ModelSource, **options: Any) -> tuple[Detector, Model]:
     """The model, and its detector with the options that scoring may change."""
     require("model", source, isinstance(source, Model | str | PathLike), "a model or its path")

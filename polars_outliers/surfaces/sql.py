@@ -1,39 +1,49 @@
 """Add the table functions to a DuckDB connection."""
 
-import threading
+import itertools
 from typing import TYPE_CHECKING, Any
 
 from polars_outliers.detectors import DETECTORS
-from polars_outliers.surfaces.sql_macros import macro, returned_type
+from polars_outliers.surfaces.sql_macros import macro, returned_type, text_macro
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_registering = threading.Lock()
+# A rollback drops functions, but the connection goes on refusing their names. Two open transactions
+# cannot add the same name either. So each set of functions has a prefix of its own.
+_PREFIXES = map("__po_{}_".format, itertools.count())
+_LAST_ADDED = "SELECT function_name FROM duckdb_functions() WHERE function_name GLOB '__po_*_score'"
 
 
 def register(connection: "DuckDBPyConnection") -> None:
     """Add `outliers_knmod` and the other table functions to a DuckDB connection.
 
     Nothing is written to the database. Call it on every connection and cursor that needs them;
-    calling it twice is harmless.
+    calling it twice is harmless. A rollback undoes a call made in its transaction: call it again.
     """
+    # The cursors of one database share its functions, but not its temporary macros.
+    added = connection.execute(_LAST_ADDED).fetchall()
+    prefix = added[0][0].removesuffix("score") if added else _add_functions(connection)
+    connection.execute(text_macro(prefix))
+    for detector in (*DETECTORS, None):
+        connection.execute(macro(detector, prefix))
+
+
+def _add_functions(connection: "DuckDBPyConnection") -> str:
     from polars_outliers.surfaces import sql_arrow
 
     functions: dict[str, tuple[Any, str, Any]] = {
-        "__po_describe": (sql_arrow.describe_model, "VARCHAR", "native"),
-        "__po_refuse_width": (sql_arrow.refuse_width, "BOOLEAN", "native"),
+        "describe": (sql_arrow.describe_model, "VARCHAR", "native"),
+        "known_text": (sql_arrow.known_text_of, "VARCHAR[]", "arrow"),
+        "refuse_width": (sql_arrow.refuse_width, "BOOLEAN", "native"),
+        "refuse_text": (sql_arrow.refuse_text, "BOOLEAN", "native"),
     }
     for detector in (*DETECTORS, None):
-        name = f"__po_{detector.name if detector else 'score'}"
+        name = detector.name if detector else "score"
         functions[name] = (sql_arrow.arrow_function(detector), returned_type(detector), "arrow")  # type: ignore[arg-type]
-    with _registering:  # the cursors of one database share its functions
-        listing = "SELECT function_name FROM duckdb_functions() WHERE function_name LIKE '__po%'"
-        present = {name for (name,) in connection.execute(listing).fetchall()}
-        for name, (function, returns, kind) in functions.items():
-            if name not in present:
-                connection.create_function(
-                    name, function, None, returns, type=kind, null_handling="special"
-                )  # type: ignore[call-overload]
-    for detector in (*DETECTORS, None):
-        connection.execute(macro(detector))
+    prefix = next(_PREFIXES)
+    for name, (function, returns, kind) in functions.items():
+        connection.create_function(
+            prefix + name, function, None, returns, type=kind, null_handling="special"
+        )  # type: ignore[call-overload]
+    return prefix

@@ -1,6 +1,7 @@
 """The Arrow function behind each SQL table function."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from decimal import Decimal
@@ -20,18 +21,26 @@ from polars_outliers.errors import ColumnError, LimitError
 from polars_outliers.limits import MAX_FEATURES
 from polars_outliers.models.model import Model, load
 from polars_outliers.surfaces.frames import on_frame, prepare
-from polars_outliers.surfaces.models import scoring_call
-from polars_outliers.surfaces.sql_macros import KEYS, PLACES, ROW_NUMBER, returned_columns
+from polars_outliers.surfaces.models import known_text, scoring_call
+from polars_outliers.surfaces.sql_macros import (
+    KEYS,
+    NUMERIC_TYPES,
+    PLACES,
+    ROW_NUMBER,
+    returned_columns,
+)
+from polars_outliers.surfaces.sql_text import find_name, identifier, unify_spellings
+from polars_outliers.surfaces.sql_types import castable, to_series
 from polars_outliers.table.columns import (
     as_list,
-    by_name,
     expand,
     refuse_taken_names,
     result_schema,
     window_schema,
 )
 
-_INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
+_LABEL_OPTIONS = ("group_by", "categorical")
+_NEWEST = pl.CompatLevel.newest()  # spares text a copy
 
 
 @cache  # also keeps the function alive: DuckDB does not, once the cursor that added it closes
@@ -39,18 +48,15 @@ def arrow_function(method: type[Detector] | None) -> Callable[..., pa.Array]:
     """With no method, the function scores with a saved model."""
 
     def score(*arguments: Any) -> pa.Array:
-        names, named, numeric, options = (argument[0] for argument in arguments)
-        names = names.as_py()
-        if any(name.lower().startswith(ROW_NUMBER) for name in names[1:]):
-            raise ColumnError(f"Names that start with {ROW_NUMBER!r} are reserved. Rename it.")
-        lists = map(numeric.__getitem__, range(len(names)))
-        table = _to_table(
-            dict(zip(names, lists, strict=True)) if numeric.is_valid else {}, dict(named.items())
-        )
-        results = _judge(method, table, names[1:], options.as_py())
+        # A correlated call has a row for each outer row.
+        calls = [
+            _judge(method, sent, options.as_py()) for sent, options in zip(*arguments, strict=True)
+        ]
         columns = returned_columns(method)
         packed = [
-            _as_one_list(results.get_column(name, default=None), kind)
+            pa.concat_arrays(
+                [_as_one_list(call.get_column(name, default=None), kind) for call in calls]
+            )
             for name, kind in columns.items()
         ]
         return pa.StructArray.from_arrays(packed, list(columns))
@@ -58,28 +64,43 @@ def arrow_function(method: type[Detector] | None) -> Callable[..., pa.Array]:
     return score
 
 
-def _to_table(numeric: dict[str, pa.ListScalar], named: dict[str, pa.ListScalar]) -> pl.DataFrame:
+def _to_table(
+    sent: pa.StructScalar, labels: list[str], known: dict[str, pl.Series]
+) -> pl.DataFrame:
     """A column that was not sent has no list. Nor has any column of an empty table."""
-    is_empty = not named[ROW_NUMBER].is_valid
-    columns = {}
-    for name, values in (numeric | named).items():
-        kind = values.type.value_type
-        if values.is_valid:
-            columns[name] = _to_series(values.values)
-        elif is_empty and (name in named or _is_number(kind)):
-            columns[name] = _to_series(pa.nulls(0, kind))
+    types = _types(sent)
+    lists = dict(sent["named"].items())
+    is_empty = not lists[ROW_NUMBER].is_valid
+    numeric = sent["numeric"].values() if sent["numeric"].is_valid else ()
+    for (name, kind), values in zip(types.items(), numeric, strict=False):
+        if re.fullmatch(NUMERIC_TYPES, kind):
+            lists[name] = values
+    columns = {
+        name: to_series(
+            pa.nulls(0, values.type.value_type) if is_empty else values.values,
+            types[name],
+            name in labels,
+        )
+        for name, values in lists.items()
+    }
+    for text in sent["text"].values():
+        if (pairs := text["equal_pairs"]).is_valid and len(pairs):
+            name = text["name"].as_py()
+            sides = {str(side): to_series(pairs.values.field(side)) for side in (0, 1)}
+            columns[name] = unify_spellings(columns[name], pl.DataFrame(sides), known.get(name))
     return pl.DataFrame(columns)
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+def _types(sent: pa.StructScalar) -> dict[str, str]:
+    lists = zip(sent["names"].as_py(), sent["types"].as_py(), strict=True)
+    return {name: kind.removesuffix("[]") for name, kind in lists}
 
 
 def _as_one_list(column: pl.Series | None, kind: pl.DataType) -> pa.Array:
     """No list at all for a column of nulls: unpacking fills it in."""
     if column is None or 0 < column.null_count() == len(column):
-        return pa.nulls(1, pa.large_list(pl.Series(dtype=kind).to_arrow().type))
-    values = column.cast(kind).rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+        return pa.nulls(1, pa.large_list(pl.Series(dtype=kind).to_arrow(compat_level=_NEWEST).type))
+    values = column.cast(kind).rechunk().to_arrow(compat_level=_NEWEST)
     return pa.LargeListArray.from_arrays([0, len(values)], values)
 
 
@@ -94,15 +115,30 @@ def describe_model(path: Any, suffix: Any, output: Any) -> str:
     lists = {
         "keys": _columns_of(detector, ["group_by"]),
         "columns": _columns_of(detector, detector.column_options),
+        "labels": _columns_of(detector, set(detector.column_options) - {"features"}),
     }
-    lowered = {fact: [name.lower() for name in names] for fact, names in lists.items()}
-    return json.dumps(facts | lowered | {name: name + detector.suffix for name in added})
+    return json.dumps(facts | lists | {name: name + detector.suffix for name in added})
 
 
 def refuse_width(_: Any) -> bool:
     raise LimitError(
         f"The table's columns are past the limit of {MAX_FEATURES:,} features. Name fewer."
     )
+
+
+def refuse_text(name: Any) -> bool:
+    raise LimitError(
+        f"Column {name!r} holds over 2 GB of text. Run SET arrow_large_buffer_size = true first."
+    )
+
+
+def known_text_of(paths: Any, names: Any) -> pa.Array:
+    """A model's spellings for a column, so that DuckDB can compare the table's with them."""
+    lists = []
+    for path, name in zip(paths.to_pylist(), names.to_pylist(), strict=True):
+        known = known_text(_load(path))
+        lists.append(_as_one_list(known.get(find_name(name, known)), pl.String()))
+    return pa.concat_arrays(lists)
 
 
 def _load(path: Any) -> Model:
@@ -121,12 +157,15 @@ def _load_version(file: Path, *_: int) -> Model:
 
 
 def _columns_of(detector: Detector, options: Iterable[str]) -> list[str]:
-    return [str(name) for option in options for name in as_list(getattr(detector, option))]
+    return [str(name) for option in options for name in as_list(getattr(detector, option, None))]
 
 
 def _judge(
-    method: type[Detector] | None, table: pl.DataFrame, names: list[str], options: dict[str, Any]
+    method: type[Detector] | None, sent: pa.StructScalar, options: dict[str, Any]
 ) -> pl.DataFrame:
+    names = sent["names"].as_py()[1:]
+    if any(identifier(name).startswith(ROW_NUMBER) for name in names):
+        raise ColumnError(f"Names that start with {ROW_NUMBER!r} are reserved. Rename it.")
     options = {
         name: float(value) if isinstance(value, Decimal) else value
         for name, value in options.items()
@@ -139,22 +178,37 @@ def _judge(
 
     # SQL names ignore case, so the columns take the spelling that the model uses, and
     # a call takes the table's.
-    called = _columns_of(detector, detector.column_options)
-    spelling = {name.lower(): name for name in (called if model else names)}
-    respelled = {
-        option: _respell(getattr(detector, option), spelling) for option in detector.column_options
+    named = dict.fromkeys(sent["named"])
+    in_table = {
+        name: find_name(name, named) for name in _columns_of(detector, detector.column_options)
     }
-    detector, names = replace(detector, **respelled), _respell(names, spelling)
-    table.columns = _respell(table.columns, spelling)
+    labels = [in_table[name] for name in _columns_of(detector, _LABEL_OPTIONS)]
+    keys = {name: in_table[name] for name in _columns_of(detector, ["group_by"])}
+    table = _to_table(
+        sent, labels, {in_table[name]: text for name, text in known_text(model).items()}
+    )
+    if model:
+        in_model = {spelled: name for name, spelled in in_table.items()}
+        names, table.columns = _respell(names, in_model), _respell(table.columns, in_model)
+    else:
+        respelled = {
+            option: _respell(getattr(detector, option), in_table)
+            for option in detector.column_options
+        }
+        detector = replace(detector, **respelled)
     schema = dict.fromkeys(names, pl.Null()) | table.drop(ROW_NUMBER).schema
     scorer = prepare(schema, detector, model)
 
     by_window = isinstance(detector, Collective) and detector.output == "windows"
     kept = expand(schema, detector.group_by, "group_by") if by_window else names
-    refuse_taken_names(map(str.lower, kept), map(str.lower, scorer.added))
+    refuse_taken_names(map(identifier, kept), map(identifier, scorer.added))
     if by_window:
+        _refuse_loose_keys(keys, named)
         windows = on_frame(table, detector, model)
-        results, places = windows[:, len(kept) :], _rows_with_keys(windows, table, kept)
+        results = windows[:, len(kept) :]
+        places = _rows_with_keys(
+            windows, table, {key: keys.get(key, key) for key in kept}, _types(sent)
+        )
     else:
         results, places = scorer.run(table), pl.DataFrame(height=len(table))
         if not table[ROW_NUMBER].is_sorted():  # threads packed the lists in pieces
@@ -174,29 +228,32 @@ def _ascending(row_numbers: pl.Series) -> pl.Series:
 def _respell(names: Any, spelling: dict[str, str]) -> Any:
     if isinstance(names, list):
         return [_respell(name, spelling) for name in names]
-    return spelling.get(names.lower(), names) if isinstance(names, str) else names
+    return spelling.get(names, names) if isinstance(names, str) else names
 
 
-def _rows_with_keys(windows: pl.DataFrame, table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def _refuse_loose_keys(keys: dict[str, str], names: Iterable[str]) -> None:
+    """The macro cannot pick out a loosely spelled key while another key has two matches."""
+    loose = [key for key, name in keys.items() if identifier(key) != identifier(name)]
+    if loose and any(find_name(name, keys) in keys for name in {*names} - {*keys.values()}):
+        raise ColumnError(
+            f"group_by names {loose[0]!r}. Spell it {keys[loose[0]]!r}, as the table does."
+        )
+
+
+def _rows_with_keys(
+    windows: pl.DataFrame, table: pl.DataFrame, keys: dict[str, str], types: dict[str, str]
+) -> pl.DataFrame:
     """For each window, an input row that has its keys; and the keys as text, in case none has."""
     if not keys:
         return pl.zeros(len(windows), pl.Int64, eager=True).to_frame(PLACES)
-    members = table.with_row_index(PLACES, 1).group_by(cs.by_name(keys)).agg(pl.col(PLACES).min())
-    rows = windows.join(members, cs.by_name(keys), "left", nulls_equal=True, maintain_order="left")
+    members = table.with_row_index(PLACES, 1).group_by(cs.by_name(*keys)).agg(pl.col(PLACES).min())
+    rows = windows.join(members, cs.by_name(*keys), "left", nulls_equal=True, maintain_order="left")
+    if not rows[PLACES].has_nulls():
+        return rows.select(PLACES)
     # A hash of the name, since a JSON path would read some characters of a name as syntax.
-    named = (
-        by_name(key).alias(md5(key.lower().encode(), usedforsecurity=False).hexdigest())
-        for key in keys
-    )
-    text = pl.struct(named).struct.json_encode() if rows[PLACES].has_nulls() else pl.lit(None)
-    return rows.select(pl.col(PLACES).fill_null(0), text.alias(KEYS))
-
-
-def _to_series(array: pa.Array) -> pl.Series:
-    if pa.types.is_interval(array.type):
-        # Polars has no calendar intervals. A month is 30 days, as when DuckDB compares them.
-        parts = np.frombuffer(array.buffers()[1], _INTERVAL, len(array), array.offset * 16)
-        days = 30 * parts["months"].astype(np.int64) + parts["days"]
-        microseconds = days * 86_400_000_000 + parts["nanoseconds"] // 1000
-        array = pa.array(microseconds, pa.duration("us"), mask=np.asarray(array.is_null()))
-    return cast(pl.Series, pl.from_arrow(array))
+    named = {
+        md5(name.encode(), usedforsecurity=False).hexdigest(): castable(rows[key], types[name])
+        for key, name in keys.items()
+    }
+    text = pl.DataFrame(named).to_struct().struct.json_encode()
+    return pl.DataFrame({PLACES: rows[PLACES].fill_null(0), KEYS: text})
