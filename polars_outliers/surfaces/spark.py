@@ -2,20 +2,28 @@
 
 import pickle
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions, types
-from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema, to_arrow_type
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 
 from polars_outliers.detectors.base import Detector, RowDetector
 from polars_outliers.detectors.collective import Collective
-from polars_outliers.errors import OptionError
+from polars_outliers.errors import ColumnError, OptionError
 from polars_outliers.models.model import Model
 from polars_outliers.surfaces.frames import prepare
+from polars_outliers.surfaces.models import known_text
+from polars_outliers.surfaces.spark_values import (
+    is_collated,
+    polars_type,
+    session_zone,
+    with_one_spelling,
+)
 from polars_outliers.table.columns import Schema, expand, refuse_taken_names, select_columns
 from polars_outliers.windows import results
 from polars_outliers.windows.plan import make_plan
@@ -23,10 +31,7 @@ from polars_outliers.windows.source import Parts
 
 T = TypeVar("T")
 _BATCH_ROWS = 250_000  # Spark's own 10,000 would spend the time on calls
-_READABLE = (
-    *(types.NumericType, types.BooleanType, types.StringType, types.BinaryType, types.NullType),
-    *(types.DateType, types.TimestampType, types.TimestampNTZType, types.DayTimeIntervalType),
-)
+_DEFAULT_PARTITIONS = 200  # Spark's own default
 
 
 @dataclass(frozen=True)
@@ -37,17 +42,33 @@ class _Reader:
     aliases: list[str]
 
     def __call__(self, table: pa.Table) -> pl.DataFrame:
-        columns = table.select(self.aliases).rename_columns(list(self.schema))
-        return pl.DataFrame(columns).cast(pl.Schema(self.schema))
+        columns = [_in_utc(table[alias]) for alias in self.aliases]
+        return pl.DataFrame(pa.table(columns, list(self.schema))).cast(pl.Schema(self.schema))
 
 
 class SparkParts(Parts):
-    def __init__(self, frame: DataFrame, detector: Detector) -> None:
-        zone = frame.sparkSession.conf.get("spark.sql.session.timeZone")
-        # PySpark's Arrow functions fail on a name with a dot in it.
-        self.aliases = {name: f"c{place}" for place, name in enumerate(frame.columns)}
-        self.frame = frame.toDF(*self.aliases.values())
-        self.schema = {field.name: _polars_type(field.dataType, zone) for field in frame.schema}
+    """`frame` has the user's columns under aliases, then stand-ins for some that the call reads."""
+
+    def __init__(self, frame: DataFrame, detector: Detector, model: Model | None = None) -> None:
+        self.names = frame.columns
+        # PySpark's Arrow functions fail on a name with a dot in it, and names can repeat.
+        self.frame = frame.toDF(*(f"c{place}" for place in range(len(self.names))))
+        self.fields = dict(zip(self.names, self.frame.schema, strict=True))
+        self.schema = {name: polars_type(field.dataType) for name, field in self.fields.items()}
+        for field in frame.schema:  # of namesakes, the one that could be a default feature
+            if isinstance(field.dataType, types.NumericType):
+                self.schema[field.name] = polars_type(field.dataType)
+        self.aliases = {name: self.fields[name].name for name in self._needed(detector)}
+        self._follow_session_zone(getattr(detector, "time_zone", None))
+        known = known_text(model)
+        for name, alias in self.aliases.items():
+            if is_collated(self.fields[name].dataType):
+                self.aliases[name] = f"{alias}_read"
+                self.frame = with_one_spelling(self.frame, alias, f"{alias}_read", known.get(name))
+        needed = {name: self.schema[name] for name in self.aliases}
+        self.read = _Reader(needed, list(self.aliases.values()))
+
+    def _needed(self, detector: Detector) -> list[str]:
         named = [
             name
             for option in detector.column_options
@@ -55,8 +76,29 @@ class SparkParts(Parts):
         ]
         if isinstance(detector, RowDetector):
             named += select_columns(self.schema, detector).features
-        needed = {name: self.schema[name] for name in named}
-        self.read = _Reader(needed, [self.aliases[name] for name in needed])
+        counts = Counter(self.names)
+        if repeated := [name for name in named if counts[name] > 1]:
+            raise ColumnError(
+                f"The table has {counts[repeated[0]]} columns named {repeated[0]!r}, and the call "
+                "reads that name. Drop or rename all but one."
+            )
+        return named
+
+    def _follow_session_zone(self, chosen_zone: str | None) -> None:
+        """Under an offset that no zone keeps, such as -03:30, times are read as local times."""
+        times = [
+            name for name in self.aliases if self.fields[name].dataType == types.TimestampType()
+        ]
+        zone = (session_zone(self.frame.sparkSession) or chosen_zone) if times else None
+        for name in times:
+            self.schema[name] = pl.Datetime("us", zone)
+            if zone is None:
+                on_clock = functions.col(self.aliases[name]).cast("timestamp_ntz")
+                self.aliases[name] += "_read"
+                self.frame = self.frame.withColumn(self.aliases[name], on_clock)
+
+    def has_stand_in(self, name: str) -> bool:
+        return self.aliases[name] != self.fields[name].name
 
     def collect_schema(self) -> pl.Schema:
         return pl.Schema(self.schema)
@@ -83,7 +125,7 @@ class SparkParts(Parts):
 
 
 def on_spark(frame: DataFrame, detector: Detector, model: Model | None) -> DataFrame:
-    parts = SparkParts(frame, detector)
+    parts = SparkParts(frame, detector, model)
     if isinstance(detector, Collective):
         return _collective(parts, detector, model)
     scorer = prepare(parts.schema, detector, model)
@@ -95,12 +137,13 @@ def on_spark(frame: DataFrame, detector: Detector, model: Model | None) -> DataF
             "For one population, fit a model on a sample and score the table with it."
         )
     # Many groups share one call, which is far cheaper than a call each.
-    count = int(frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
+    partitions = frame.sparkSession.conf.get("spark.sql.shuffle.partitions")  # 'auto' on Databricks
+    count = int(partitions) if partitions.isdigit() else _DEFAULT_PARTITIONS
     bucket = functions.pmod(
         functions.xxhash64(*(parts.aliases[key] for key in keys)), functions.lit(count)
     )
-    schema, names = _extended(parts, scorer.added)
-    arrow_schema = to_arrow_schema(schema, timezone="UTC")
+    schema = _extended(parts, scorer.added)
+    arrow_schema = _arrow_schema(frame, schema)
     read, cluster = parts.read, "outlier_cluster" + detector.suffix
 
     def on_bucket(key: tuple[pa.Scalar, ...], table: pa.Table) -> pa.Table:
@@ -109,9 +152,9 @@ def on_spark(frame: DataFrame, detector: Detector, model: Model | None) -> DataF
             added = added.with_columns(
                 (added[cluster].cast(pl.Int64) - 1) * count + key[0].as_py() + 1
             )
-        return _append(table, added).cast(arrow_schema)  # Spark takes times back in UTC only
+        return _append(table, added).cast(arrow_schema)
 
-    return parts.frame.groupBy(bucket).applyInArrow(on_bucket, schema).toDF(*names)
+    return _named(parts.frame.groupBy(bucket).applyInArrow(on_bucket, schema), parts, scorer.added)
 
 
 def _collective(parts: SparkParts, detector: Collective, model: Model | None) -> DataFrame:
@@ -120,22 +163,49 @@ def _collective(parts: SparkParts, detector: Collective, model: Model | None) ->
     refuse_taken_names(plan.keys, plan.added)
     verdicts = results.judge(parts, plan, fitted)  # type: ignore[arg-type]
     if detector.output == "rows":
-        return _with_results(parts, plan.added, results.RowVerdicts(verdicts))
-    windows = _to_arrow(results.window_table(verdicts)[1])
-    return parts.frame.sparkSession.createDataFrame(windows, _fields(windows.schema))
+        result = _with_results(parts, plan.added, results.RowVerdicts(verdicts))
+    else:
+        windows = _to_arrow(results.window_table(verdicts)[1])
+        result = parts.frame.sparkSession.createDataFrame(windows, _fields(windows.schema))
+        result = _with_real_keys(result, parts, plan.keys)
+    if plan.clock and parts.has_stand_in(plan.time):
+        start = "window_start" + detector.suffix
+        result = result.withColumn(start, functions.col(_quoted(start)).cast("timestamp"))
+    return result
+
+
+def _with_real_keys(windows: DataFrame, parts: SparkParts, keys: list[str]) -> DataFrame:
+    """In place of a stand-in, a value from one of the group's own rows, with its own type."""
+    if not (replaced := [key for key in keys if parts.has_stand_in(key)]):
+        return windows
+    columns = [f"w{place}" for place in range(len(windows.columns))]
+    values = dict(zip(windows.columns, map(functions.col, columns), strict=True))
+    fields = [parts.fields[key] for key in replaced]
+    real = parts.frame.groupBy(*(parts.aliases[key] for key in keys)).agg(
+        *(functions.min(field.name).alias(field.name) for field in fields)
+    )
+    same = [values[key].eqNullSafe(functions.col(parts.aliases[key])) for key in keys]
+    for key, field in zip(replaced, fields, strict=True):  # a model's group may have no rows
+        values[key] = functions.coalesce(field.name, values[key].cast(field.dataType))
+    joined = windows.toDF(*columns).join(real, same, "left")
+    return joined.select(*values.values()).toDF(*values)
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
 
 
 def _with_results(
     parts: SparkParts, added: Schema, run: Callable[[pl.DataFrame], pl.DataFrame]
 ) -> DataFrame:
-    read = parts.read
+    read, schema = parts.read, _extended(parts, added)
+    arrow_schema = _arrow_schema(parts.frame, schema)
 
     def on_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for table in _gathered(batches):
-            yield from _append(table, run(read(table))).to_batches()
+            yield from _append(table, run(read(table))).cast(arrow_schema).to_batches()
 
-    schema, names = _extended(parts, added)
-    return parts.frame.mapInArrow(on_partition, schema).toDF(*names)
+    return _named(parts.frame.mapInArrow(on_partition, schema), parts, added)
 
 
 def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -169,18 +239,24 @@ def _fields(schema: pa.Schema) -> types.StructType:
     )
 
 
-def _extended(parts: SparkParts, added: Schema) -> tuple[types.StructType, list[str]]:
-    """The result's schema under the aliases, and its real names."""
+def _arrow_schema(frame: DataFrame, schema: types.StructType) -> pa.Schema:
+    """What Spark takes back: times in UTC, and text of the size that the session asks for."""
+    large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes")
+    return to_arrow_schema(schema, timezone="UTC", prefers_large_types=large.lower() == "true")
+
+
+def _in_utc(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Spark labels times with its own spelling of the zone, which Polars may not know."""
+    has_zone = pa.types.is_timestamp(column.type) and column.type.tz
+    return column.cast(pa.timestamp(column.type.unit, "UTC")) if has_zone else column
+
+
+def _extended(parts: SparkParts, added: Schema) -> types.StructType:
+    """The result's schema under the aliases."""
     refuse_taken_names(map(str.lower, parts.schema), map(str.lower, added))
     new = _fields(_to_arrow(pl.DataFrame(schema=added)).schema)
-    return types.StructType(parts.frame.schema.fields + new.fields), [*parts.schema, *added]
+    return types.StructType(parts.frame.schema.fields + new.fields)
 
 
-def _polars_type(kind: types.DataType, zone: Any) -> pl.DataType:
-    if isinstance(kind, types.TimestampType):
-        return pl.Datetime("us", zone)
-    return (
-        pl.Series(pa.nulls(0, to_arrow_type(kind))).dtype
-        if isinstance(kind, _READABLE)
-        else pl.Object()
-    )
+def _named(result: DataFrame, parts: SparkParts, added: Schema) -> DataFrame:
+    return result.drop(*parts.frame.columns[len(parts.names) :]).toDF(*parts.names, *added)

@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import sys
+from contextlib import contextmanager
 from datetime import date
 
 import polars as pl
@@ -52,11 +53,11 @@ def payments(spark):
     return rows.repartition(3).cache()
 
 
-def assert_same(result, expected):
+def assert_same(result, expected, order="payment_id"):
     """Spark keeps no row order, and numbers clusters in its own way."""
     actual = pl.DataFrame(result.toArrow()).cast(expected.schema)
-    if "payment_id" in actual:
-        actual = actual.sort("payment_id")
+    if order != "payment_id" or order in actual:
+        actual = actual.sort(order)
     if "outlier_cluster" in actual:
         first_member = pl.col("payment_id").min().over("outlier_cluster")
         actual, expected = (
@@ -123,3 +124,114 @@ def test_the_manuals_example(spark, capsys):
     code, shown = re.findall(r"```py\n(.*?)```\n\n```text\n(.*?)```", page, re.S)[0]
     exec(code, {"spark": spark})
     assert capsys.readouterr().out == shown
+
+
+@contextmanager
+def setting(spark, name, value):
+    before = spark.conf.get(name)
+    spark.conf.set(name, value)
+    try:
+        yield
+    finally:
+        spark.conf.set(name, before)
+
+
+@pytest.mark.parametrize("collation", ["UTF8_LCASE", "UNICODE_CI"])
+def test_text_follows_its_collation(payments, collation):
+    def respelled(share):
+        text = "if(payment_id % 3 < {1}, upper({0}), {0}) COLLATE {2}"
+        names = ("merchant", "kind")
+        return payments.withColumns(
+            {name: sql.functions.expr(text.format(name, share, collation)) for name in names}
+        )
+
+    def assert_alike(result, expected):
+        assert_same(result.drop("merchant", "kind"), expected.drop("merchant", "kind"))
+
+    mixed, upper = respelled(1), respelled(3)
+    options = {"group_by": "merchant", "given": "kind"}
+    result = po.conditional(mixed, "amount", **options)
+    assert result.dtypes[: len(mixed.columns)] == mixed.dtypes
+    assert_alike(result, po.conditional(PAYMENTS, "amount", **options))
+    model = po.fit(mixed, "conditional", "amount", **options)
+    assert_alike(po.score(upper, model), po.score(PAYMENTS, model))
+
+    model = po.fit(mixed, "collective", "amount", **DAILY)
+    windows = po.score(upper.filter("merchant IS DISTINCT FROM 'corner cafe'"), model)
+    assert windows.dtypes[0] == ("merchant", dict(mixed.dtypes)["merchant"])
+    expected = po.score(PAYMENTS.filter(pl.col("merchant").ne_missing("corner cafe")), model)
+    real = pl.col("merchant").str.to_uppercase().replace("CORNER CAFE", "corner cafe")
+    order = ["merchant", "window_start"]
+    assert_same(windows, expected.with_columns(real).sort(order), order)
+
+
+@pytest.mark.parametrize(
+    ("zone", "minutes"),
+    [("+05:30", 330), ("GMT+8", 480), ("UTC+01:00", 60), ("PST", -480), ("Z", 0), ("-03:30", -210)],
+)
+def test_spellings_of_the_sessions_zone(spark, payments, zone, minutes):
+    shift = pl.duration(minutes=minutes)
+    clock = PAYMENTS.with_columns(pl.col("ts").dt.convert_time_zone("UTC") + shift)
+    expected = po.collective(clock, "amount", **DAILY, end="2026-03-04")
+    with setting(spark, "spark.sql.session.timeZone", zone):
+        result = po.collective(payments, "amount", **DAILY, end="2026-03-04")
+        assert dict(result.dtypes)["window_start"] == "timestamp"
+        assert_same(result, expected.with_columns(pl.col("window_start") - shift))
+        rows = po.knn(payments, ["amount", "ts"], group_by="merchant").drop("outlier_reason")
+        expected = po.knn(PAYMENTS, ["amount", "ts"], group_by="merchant").drop("outlier_reason")
+        assert_same(rows, expected)
+
+
+def test_repeated_names_pass_through_but_cannot_be_read(payments):
+    joined = payments.selectExpr("*", "'x' AS items", "kind")
+    result = po.knn(joined, "amount", group_by="merchant")
+    assert result.columns[: len(joined.columns)] == joined.columns
+    expected = po.knn(PAYMENTS, "amount", group_by="merchant")
+    assert_same(result.drop("items", "kind"), expected.drop("items", "kind"))
+    for options in ({"group_by": "merchant"}, {"features": "amount", "group_by": "kind"}):
+        with pytest.raises(po.ColumnError, match="2 columns named"):
+            po.knn(joined, **options)
+
+
+def test_large_arrow_types(spark, payments):
+    options = {"features": "amount", "group_by": "merchant"}
+    model = po.fit(PAYMENTS, "knn", **options)
+    with setting(spark, "spark.sql.execution.arrow.useLargeVarTypes", "true"):
+        assert_same(po.knn(payments, **options), po.knn(PAYMENTS, **options))
+        assert_same(po.score(payments, model), po.score(PAYMENTS, model))
+        assert_same(
+            po.collective(payments, "kind", **DAILY), po.collective(PAYMENTS, "kind", **DAILY)
+        )
+
+
+def test_auto_partitions(spark, payments, monkeypatch):
+    """Only Databricks takes this value."""
+    get = type(spark.conf).get
+    monkeypatch.setattr(
+        type(spark.conf),
+        "get",
+        lambda conf, name, *rest: "auto" if "shuffle.part" in name else get(conf, name, *rest),
+    )
+    options = {"features": "amount", "group_by": "merchant"}
+    assert_same(po.knn(payments, **options), po.knn(PAYMENTS, **options))
+
+
+def test_a_stream_with_a_collated_key_is_scored(spark, tmp_path):
+    model = po.fit(PAYMENTS, "knn", "amount", group_by="merchant")
+    (tmp_path / "in").mkdir()
+    pl.DataFrame({"merchant": ["CORNER CAFE"], "amount": [1e6]}).write_parquet(tmp_path / "in/a")
+    rows = spark.readStream.schema("merchant string, amount double").parquet(str(tmp_path / "in"))
+    scored = po.score(rows.selectExpr("merchant COLLATE UTF8_LCASE AS merchant", "amount"), model)
+    writer = scored.writeStream.format("memory").queryName("scored").trigger(availableNow=True)
+    writer.option("checkpointLocation", str(tmp_path / "state")).start().awaitTermination()
+    assert spark.table("scored").first().is_outlier
+
+
+@pytest.mark.parametrize(
+    ("zone", "name"),
+    [("PST", "America/Los_Angeles"), ("UTC-8", "Etc/GMT+8"), ("+0545", "Asia/Kathmandu")],
+)
+def test_a_model_keeps_the_sessions_zone(spark, payments, zone, name):
+    with setting(spark, "spark.sql.session.timeZone", zone):
+        model = po.fit(payments, "knn", "ts")
+    assert model.fitted.codings[0].levels.dtype.time_zone == name
