@@ -58,10 +58,20 @@ class Source:
             parts = self._read_files(needs, notes) if self.source else [self._read_query()]
             parts = parts or [Part("", pl.DataFrame(schema=dict.fromkeys(needs.roles, pl.String)))]
             _match_names(parts, needs)
-            rows = join(parts, needs, self.spelling, notes)
+            rows = self._join(parts, needs, notes)
             if all(part.rows.lazy().head(1).collect().is_empty() for part in parts):
                 notes = [f"{self} has no rows."]
         return Table(rows, notes)
+
+    def _join(self, parts: list[Part], needs: Needs, notes: list[str]) -> pl.LazyFrame:
+        """A Series takes a name such as ^a$ for a pattern, so it is padded while it is typed."""
+        names = {name for part in parts for name in part.schema}
+        padded = {name: f"{name} " for name in names if re.fullmatch(r"\*|\^.*\$", name)}
+        for part in parts:
+            part.rename({name: new for name, new in padded.items() if name in part.schema})
+        roles = {padded.get(name, name): role for name, role in needs.roles.items()}
+        rows = join(parts, needs._replace(roles=roles), self.spelling, notes)
+        return rows.rename({new: name for name, new in padded.items()}) if padded else rows
 
     def _read_files(self, needs: Needs, notes: list[str]) -> list[Part]:
         found = files.find_files(self.folder, self.source or "", notes)

@@ -216,3 +216,10 @@ def test_a_folder_whose_files_differ_in_order_case_and_separator():
 def test_partition_folders_are_columns():
     po.make_transactions().write_parquet("lake", partition_by="merchant")
     assert "of 20,000 rows flagged" in invoke("scan", "lake", *NAMED).output
+
+
+def test_names_that_look_like_patterns():
+    names = {"amount": "^a.*$", "merchant": "*", "ts": "^t$"}
+    result = scan(csv(CLEAN.rename(names), separator=";", decimal_comma=True), "-g", "*")
+    assert result.exit_code == 0, result.output
+    assert pl.read_parquet("out.parquet")[:, :4].equals(CLEAN.rename(names))
