@@ -1,6 +1,7 @@
 """Outlier detection for Polars and DuckDB. Importing it adds the `.outliers` namespace."""
 
 from polars_outliers import checks
+from polars_outliers.columns.names import default_features
 from polars_outliers.datasets import make_transactions
 from polars_outliers.errors import (
     ColumnError,
@@ -26,7 +27,6 @@ from polars_outliers.surfaces.functions import (
 )
 from polars_outliers.surfaces.models import fit, score
 from polars_outliers.surfaces.sql import register
-from polars_outliers.table.columns import default_features
 
 __version__ = "0.2.0"
 

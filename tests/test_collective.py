@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 import polars_outliers as po
 from benchmarks.tampering import shop_rows
-from polars_outliers.windows import grid
+from polars_outliers.windows.collective import grid
 from tests.surfaces import query, refused
 
 DAILY = {"group_by": "key", "time": "ts", "every": "1d"}

@@ -9,12 +9,12 @@ from scipy import stats
 from scipy.spatial import distance as scipy_distance
 
 from benchmarks.tampering import KINDS, busy_shop, measure
-from polars_outliers.detectors.collective import Collective, Distance
-from polars_outliers.detectors.collective.distances import KL_SMOOTHING, distances
-from polars_outliers.windows import grid as grid_module
-from polars_outliers.windows.codes import number_of
-from polars_outliers.windows.histograms import count_rows
-from polars_outliers.windows.plan import make_plan
+from polars_outliers.windows.collective import grid as grid_module
+from polars_outliers.windows.collective.codes import number_of
+from polars_outliers.windows.collective.distances import KL_SMOOTHING, distances
+from polars_outliers.windows.collective.histograms import count_rows
+from polars_outliers.windows.collective.options import Collective, Distance
+from polars_outliers.windows.collective.plan import make_plan
 
 BINS = 8
 PLACES = np.arange(BINS)

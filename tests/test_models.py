@@ -106,7 +106,7 @@ def test_times_are_matched_across_units_and_wrong_types_are_refused():
 
 
 def test_a_lazy_score_streams(monkeypatch):
-    from polars_outliers.table import rows
+    from polars_outliers.rows import table as rows
 
     heights, original = [], rows.score
     monkeypatch.setattr(

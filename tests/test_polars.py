@@ -8,8 +8,9 @@ from pandera.config import ValidationDepth, config_context
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
+from polars_outliers.columns import types as schema
+from polars_outliers.rows import table as rows
 from polars_outliers.search import index
-from polars_outliers.table import rows, schema
 from tests.scenes import assert_same_verdicts, payments, table
 
 BOTH = pl.col("amount", "items")

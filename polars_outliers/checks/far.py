@@ -6,7 +6,7 @@ stranger than the top of the usual range. A check must not pass that.
 
 import polars as pl
 
-from polars_outliers.table.columns import by_name
+from polars_outliers.columns.names import by_name
 
 _FEWEST_WINDOWS, _ROWS_TO_BREAK_A_FLAT_LINE = 5, 5
 _SUSPECT_WIDTHS, _FAR_WIDTHS = 5, 10

@@ -10,10 +10,10 @@ from polars_outliers.checks.rule import Rule
 from polars_outliers.checks.schedule import Period, Schedule, Timeline
 from polars_outliers.checks.scored import Scored, missing_values, score
 from polars_outliers.checks.silence import WHOLE_TABLE, add_silence, find_silence
-from polars_outliers.detectors.collective import Collective
+from polars_outliers.columns.names import VERDICT, by_name, expand
 from polars_outliers.errors import TooLittleDataError
 from polars_outliers.surfaces.models import fit_detector
-from polars_outliers.table.columns import VERDICT, by_name, expand
+from polars_outliers.windows.collective.options import Collective
 
 
 def judge(rule: Rule, rows: pl.LazyFrame) -> Outcome:

@@ -8,8 +8,8 @@ import polars as pl
 
 from polars_outliers.checks.rule import Rule, percent
 from polars_outliers.checks.scored import CELL, Scored
+from polars_outliers.columns.names import is_result
 from polars_outliers.runtime.arrays import Floats
-from polars_outliers.table.columns import is_result
 
 _CHARTED_WINDOWS = 6
 _ROWS_FOR_A_DISTRIBUTION = 5

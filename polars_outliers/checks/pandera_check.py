@@ -15,9 +15,9 @@ from pandera.errors import SchemaError, SchemaErrorReason
 from polars_outliers.checks.judging import judge
 from polars_outliers.checks.outcome import Outcome, Status, set_aside
 from polars_outliers.checks.rule import Rule
+from polars_outliers.columns.names import expand
+from polars_outliers.columns.values import fits_python, time_text, to_rows
 from polars_outliers.errors import cause_of
-from polars_outliers.table.cells import fits_python, time_text, to_rows
-from polars_outliers.table.columns import expand
 
 _ROW, _PLACE = "row_number", "__po_row"
 _EXAMPLES = 5  # as many as pandera's Polars back end shows

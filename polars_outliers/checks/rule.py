@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from polars_outliers.columns.names import as_list
 from polars_outliers.detectors import METHODS, make_detector
 from polars_outliers.detectors.base import Columns, Detector, is_number, require, require_count
-from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import OptionError
 from polars_outliers.models.model import Model
 from polars_outliers.surfaces.models import ModelSource, scoring_call
-from polars_outliers.table.columns import as_list
+from polars_outliers.windows.collective.options import Collective
 
 TOLERANCES = ("max_share", "max_count", "max_unjudged_share")
 

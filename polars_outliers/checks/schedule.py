@@ -8,13 +8,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 import polars as pl
 
+from polars_outliers.columns.names import Schema, by_name, expand
+from polars_outliers.columns.types import check_time_type
+from polars_outliers.columns.values import fits_python, time_text
 from polars_outliers.detectors.base import require
-from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import OptionError
-from polars_outliers.table.cells import fits_python, time_text
-from polars_outliers.table.columns import Schema, by_name, expand
-from polars_outliers.table.schema import check_time_type
 from polars_outliers.windows.calendar import HOUR, Clock
+from polars_outliers.windows.collective.options import Collective
 
 Moment = date | str
 ALL_EARLIER = "all"

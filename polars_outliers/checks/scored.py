@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.checks.rule import Rule
+from polars_outliers.columns.names import by_name, refuse_taken_names
 from polars_outliers.detectors.base import RowDetector
-from polars_outliers.detectors.collective import Collective
+from polars_outliers.rows import table as row_tables
 from polars_outliers.runtime.arrays import Floats
-from polars_outliers.table import rows as row_tables
-from polars_outliers.table.columns import by_name, refuse_taken_names
+from polars_outliers.windows.collective.options import Collective
 
 CELL = "__po_cell"
 
@@ -72,8 +72,8 @@ def _score_rows(rule: Rule, rows: pl.LazyFrame) -> Scored:
 
 
 def _score_windows(rule: Rule, rows: pl.LazyFrame) -> Scored:
-    from polars_outliers.windows import results
-    from polars_outliers.windows.plan import make_plan
+    from polars_outliers.windows.collective import results
+    from polars_outliers.windows.collective.plan import make_plan
 
     assert isinstance(rule.detector, Collective)
     schema = rows.collect_schema()

@@ -9,9 +9,9 @@ import polars as pl
 
 from polars_outliers.checks.schedule import Period, Timeline
 from polars_outliers.checks.scored import Scored
+from polars_outliers.columns.names import by_name
+from polars_outliers.columns.types import check_calendar_range
 from polars_outliers.runtime.arrays import Bools
-from polars_outliers.table.columns import by_name
-from polars_outliers.table.schema import check_calendar_range
 from polars_outliers.windows.calendar import Calendar, make_calendar
 
 WHOLE_TABLE = "__po_whole_table"

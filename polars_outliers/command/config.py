@@ -12,15 +12,15 @@ from typing import Any, Literal, NamedTuple
 
 from polars_outliers.checks.rule import TOLERANCES, Rule, make_rule, require_tolerances
 from polars_outliers.checks.schedule import ALL_EARLIER, Schedule
+from polars_outliers.columns.names import as_list
 from polars_outliers.command.needs import needs_of
 from polars_outliers.detectors import find_method
 from polars_outliers.detectors.base import require, require_choice
-from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import OptionError, OutliersError, SourceError, suggest
 from polars_outliers.sources.files import as_pattern
 from polars_outliers.sources.source import Source, files_in
 from polars_outliers.sources.spelling import Spelling
-from polars_outliers.table.columns import as_list
+from polars_outliers.windows.collective.options import Collective
 
 Severity = Literal["error", "warn"]
 _SOURCE = ("source", "database", "query", "table")

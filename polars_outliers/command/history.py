@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from polars_outliers.columns.values import stored, to_python
 from polars_outliers.errors import SourceError, cause_of
-from polars_outliers.table.cells import stored, to_python
 
 VERSION = 1
 _APPLICATION_ID = 0x706F7574

@@ -4,10 +4,10 @@ from typing import Any
 
 import polars as pl
 
+from polars_outliers.columns.names import as_list
 from polars_outliers.detectors.base import Detector, require
 from polars_outliers.models.model import Model
 from polars_outliers.sources.parts import Needs, Role
-from polars_outliers.table.columns import as_list
 
 _ROLES = {
     "features": Role.QUANTITY,

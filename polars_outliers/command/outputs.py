@@ -13,10 +13,10 @@ from typing import BinaryIO
 
 import polars as pl
 
+from polars_outliers.columns.values import json_lines, stored, to_json, writable
 from polars_outliers.errors import OptionError, SourceError, cause_of
 from polars_outliers.runtime.atomic import replacing
 from polars_outliers.sources.files import format_of
-from polars_outliers.table.cells import json_lines, stored, to_json, writable
 
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]+:", re.IGNORECASE)

@@ -10,13 +10,13 @@ import polars as pl
 from polars_outliers.checks.judging import judge, judge_period
 from polars_outliers.checks.outcome import Outcome, Status, worst
 from polars_outliers.checks.schedule import Timeline
+from polars_outliers.columns.names import by_name
 from polars_outliers.command.config import Check
 from polars_outliers.command.history import Fingerprint, History, Run, fingerprints, stamp
 from polars_outliers.command.needs import needs_of
 from polars_outliers.errors import cause_of
 from polars_outliers.sources.parts import Role
 from polars_outliers.sources.reading import reading
-from polars_outliers.table.columns import by_name
 
 ANY_FAILURE = (Exception, pl.exceptions.PanicException)
 _MOST_PERIODS = 62

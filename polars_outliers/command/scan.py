@@ -7,6 +7,13 @@ from typing import Any
 
 import polars as pl
 
+from polars_outliers.columns.names import (
+    VERDICT,
+    default_features,
+    expand,
+    is_identifier,
+    select_columns,
+)
 from polars_outliers.command import outputs
 from polars_outliers.command.evidence import terminal
 from polars_outliers.command.evidence.cells import telling_columns
@@ -22,13 +29,6 @@ from polars_outliers.sources.reading import reading
 from polars_outliers.sources.source import Source
 from polars_outliers.surfaces.frames import on_frame
 from polars_outliers.surfaces.models import fit_detector
-from polars_outliers.table.columns import (
-    VERDICT,
-    default_features,
-    expand,
-    is_identifier,
-    select_columns,
-)
 
 _COLUMNS_SHOWN, _NAMES_LISTED = 5, 30
 TOO_LITTLE = 3

@@ -4,12 +4,12 @@ from typing import Any
 
 from polars_outliers.detectors.base import Columns, Detector, RowDetector
 from polars_outliers.detectors.classic import Cof, Inflo, Knn, Lof
-from polars_outliers.detectors.collective import Collective
 from polars_outliers.detectors.conditional import Conditional
 from polars_outliers.detectors.detect import Detect
 from polars_outliers.detectors.knmod import Knmod
 from polars_outliers.detectors.ospca import Ospca
 from polars_outliers.errors import OptionError, suggest
+from polars_outliers.windows.collective.options import Collective
 
 ROW_DETECTORS: tuple[type[RowDetector], ...] = (
     Knmod,

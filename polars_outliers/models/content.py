@@ -5,21 +5,21 @@ from typing import Any
 
 import polars as pl
 
+from polars_outliers.columns.names import Selection
 from polars_outliers.detectors import METHODS
 from polars_outliers.detectors.base import RowDetector
-from polars_outliers.detectors.collective import Collective
-from polars_outliers.detectors.collective.shape import Reference
 from polars_outliers.detectors.points import Points
 from polars_outliers.models.files import Content
+from polars_outliers.rows.features import Coding
+from polars_outliers.rows.scaling import Scales
+from polars_outliers.rows.table import Fitted
+from polars_outliers.rows.verdicts import Baseline
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.table.columns import Selection
-from polars_outliers.table.features import Coding
-from polars_outliers.table.rows import Fitted
-from polars_outliers.table.scaling import Scales
-from polars_outliers.table.verdicts import Baseline
-from polars_outliers.windows.bins import Bins
-from polars_outliers.windows.fitted import FittedShapes, FittedWindows
-from polars_outliers.windows.grid import Known
+from polars_outliers.windows.collective.bins import Bins
+from polars_outliers.windows.collective.fitted import FittedShapes, FittedWindows
+from polars_outliers.windows.collective.grid import Known
+from polars_outliers.windows.collective.options import Collective
+from polars_outliers.windows.collective.shape import Reference
 
 
 def to_content(fitted: Fitted | FittedWindows) -> Content:

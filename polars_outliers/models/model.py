@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from polars_outliers.columns.names import as_list
 from polars_outliers.detectors.base import StreamingDetector
 from polars_outliers.errors import ModelError
-from polars_outliers.table.columns import as_list
 
 if TYPE_CHECKING:
-    from polars_outliers.table.rows import Fitted
-    from polars_outliers.windows.fitted import FittedWindows
+    from polars_outliers.rows.table import Fitted
+    from polars_outliers.windows.collective.fitted import FittedWindows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +44,7 @@ class Model:
 
     def update(self, batch: pl.DataFrame | pl.LazyFrame) -> "Model":
         """The model after learning from the rows of `batch` that it does not flag."""
-        from polars_outliers.table import rows
+        from polars_outliers.rows import table as rows
 
         fitted = self.fitted
         if not (isinstance(fitted, rows.Fitted) and isinstance(fitted.detector, StreamingDetector)):

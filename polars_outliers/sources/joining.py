@@ -2,12 +2,12 @@
 
 import polars as pl
 
+from polars_outliers.columns.names import by_name, is_identifier
 from polars_outliers.errors import ColumnError
 from polars_outliers.sources.number_times import to_time
 from polars_outliers.sources.parts import Needs, Part, Role, by_type, column_of, is_string
 from polars_outliers.sources.retyping import retype
 from polars_outliers.sources.spelling import MixedError, Spelling
-from polars_outliers.table.columns import by_name, is_identifier
 
 _EXACT_IN_FLOATS = 2**53
 Types = dict[pl.DataType, list[Part]]

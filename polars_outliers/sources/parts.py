@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_outliers.table.columns import by_name
+from polars_outliers.columns.names import by_name
 
 
 class Role(Enum):

@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from polars_outliers.columns.names import by_name, is_identifier
 from polars_outliers.sources import number_times, numbers, times
 from polars_outliers.sources.cells import (
     Cells,
@@ -22,7 +23,6 @@ from polars_outliers.sources.spelling import (
     sample,
     without_placeholders,
 )
-from polars_outliers.table.columns import by_name, is_identifier
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.I)
 _BOOLEANS = {"true": True, "false": False}

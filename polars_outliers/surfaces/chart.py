@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polars_outliers.detectors.base import Columns
-from polars_outliers.detectors.collective import Collective
+from polars_outliers.windows.collective.options import Collective
 
 if TYPE_CHECKING:
     import altair as alt
@@ -25,8 +25,8 @@ def window_chart(
         import altair as alt
     except ImportError as error:
         raise ImportError("window_chart needs Altair: pip install altair") from error
-    from polars_outliers.windows.plan import make_plan
-    from polars_outliers.windows.results import named_distributions
+    from polars_outliers.windows.collective.plan import make_plan
+    from polars_outliers.windows.collective.results import named_distributions
 
     plan = make_plan(frame.collect_schema(), Collective.from_options(value, **options))
     shares = named_distributions(frame, plan, window)

@@ -9,11 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import polars as pl
 
-from polars_outliers.detectors.base import Detector, RowDetector
-from polars_outliers.detectors.collective import Collective
-from polars_outliers.errors import OptionError
-from polars_outliers.models.model import Model
-from polars_outliers.table.columns import (
+from polars_outliers.columns.names import (
     Schema,
     as_list,
     by_name,
@@ -21,6 +17,10 @@ from polars_outliers.table.columns import (
     result_schema,
     window_schema,
 )
+from polars_outliers.detectors.base import Detector, RowDetector
+from polars_outliers.errors import OptionError
+from polars_outliers.models.model import Model
+from polars_outliers.windows.collective.options import Collective
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
@@ -35,13 +35,13 @@ class Scorer(NamedTuple):
 def prepare(schema: Schema, detector: Detector, model: Model | None) -> Scorer:
     fitted: Any = model.fitted if model else None
     if isinstance(detector, Collective):
-        from polars_outliers.windows.plan import make_plan
-        from polars_outliers.windows.results import for_rows
+        from polars_outliers.windows.collective.plan import make_plan
+        from polars_outliers.windows.collective.results import for_rows
 
         window_plan = make_plan(schema, detector)
         return Scorer(window_plan.added, lambda table: for_rows(table, window_plan, fitted))
 
-    from polars_outliers.table import rows
+    from polars_outliers.rows import table as rows
 
     assert isinstance(detector, RowDetector)
     selection = rows.plan(schema, detector)
@@ -102,8 +102,8 @@ def on_frame(frame: Frame, detector: Detector, model: Model | None = None) -> Fr
 
 
 def _by_window(frame: Frame, detector: Collective, model: Model | None) -> Frame:
-    from polars_outliers.windows.plan import make_plan
-    from polars_outliers.windows.results import for_windows
+    from polars_outliers.windows.collective.plan import make_plan
+    from polars_outliers.windows.collective.results import for_windows
 
     schema = frame.collect_schema()
     plan = make_plan(schema, detector)

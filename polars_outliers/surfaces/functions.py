@@ -7,12 +7,12 @@ from typing import Any, ParamSpec, Protocol, cast
 
 from polars_outliers.detectors.base import Detector
 from polars_outliers.detectors.classic import Cof, Inflo, Knn, Lof
-from polars_outliers.detectors.collective import Collective
 from polars_outliers.detectors.conditional import Conditional
 from polars_outliers.detectors.detect import Detect
 from polars_outliers.detectors.knmod import Knmod
 from polars_outliers.detectors.ospca import Ospca
 from polars_outliers.surfaces.frames import Frame, on_frame
+from polars_outliers.windows.collective.options import Collective
 
 Options = ParamSpec("Options")
 

@@ -9,10 +9,10 @@ import polars as pl
 
 from polars_outliers.detectors import make_detector
 from polars_outliers.detectors.base import Columns, Detector, RowDetector, require
-from polars_outliers.detectors.collective import Collective, Output
 from polars_outliers.errors import OptionError
 from polars_outliers.models.model import Model, load
 from polars_outliers.surfaces.frames import Frame, is_spark, on_frame, require_frame
+from polars_outliers.windows.collective.options import Collective, Output
 
 ModelSource = Model | str | PathLike[str]
 
@@ -35,11 +35,11 @@ def fit(
 
 def fit_detector(frame: pl.DataFrame | pl.LazyFrame, detector: Detector) -> Model:
     if isinstance(detector, Collective):
-        from polars_outliers.windows.fitted import fit_windows
-        from polars_outliers.windows.plan import make_plan
+        from polars_outliers.windows.collective.fitted import fit_windows
+        from polars_outliers.windows.collective.plan import make_plan
 
         return Model(fit_windows(frame, make_plan(frame.collect_schema(), detector)))
-    from polars_outliers.table import rows
+    from polars_outliers.rows import table as rows
 
     assert isinstance(detector, RowDetector)
     selection = rows.plan(frame.collect_schema(), detector)

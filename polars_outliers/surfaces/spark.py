@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, functions, types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 
+from polars_outliers.columns.names import Schema, expand, refuse_taken_names, select_columns
 from polars_outliers.detectors.base import Detector, RowDetector
-from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import ColumnError, OptionError
 from polars_outliers.models.model import Model
 from polars_outliers.surfaces.frames import prepare
@@ -24,10 +24,10 @@ from polars_outliers.surfaces.spark_values import (
     session_zone,
     with_one_spelling,
 )
-from polars_outliers.table.columns import Schema, expand, refuse_taken_names, select_columns
-from polars_outliers.windows import results
-from polars_outliers.windows.plan import make_plan
-from polars_outliers.windows.source import Parts
+from polars_outliers.windows.collective import results
+from polars_outliers.windows.collective.options import Collective
+from polars_outliers.windows.collective.plan import make_plan
+from polars_outliers.windows.collective.source import Parts
 
 T = TypeVar("T")
 _BATCH_ROWS = 250_000  # Spark's own 10,000 would spend the time on calls

@@ -15,8 +15,14 @@ import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 
+from polars_outliers.columns.names import (
+    as_list,
+    expand,
+    refuse_taken_names,
+    result_schema,
+    window_schema,
+)
 from polars_outliers.detectors.base import Detector, RowDetector, require
-from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import ColumnError, LimitError
 from polars_outliers.limits import MAX_FEATURES
 from polars_outliers.models.model import Model, load
@@ -31,13 +37,7 @@ from polars_outliers.surfaces.sql_macros import (
 )
 from polars_outliers.surfaces.sql_text import find_name, identifier, unify_spellings
 from polars_outliers.surfaces.sql_types import castable, to_series
-from polars_outliers.table.columns import (
-    as_list,
-    expand,
-    refuse_taken_names,
-    result_schema,
-    window_schema,
-)
+from polars_outliers.windows.collective.options import Collective
 
 _LABEL_OPTIONS = ("group_by", "categorical")
 _NEWEST = pl.CompatLevel.newest()  # spares text a copy

@@ -11,10 +11,10 @@ from typing import Any
 
 import polars as pl
 
+from polars_outliers.columns.names import result_schema, window_schema
 from polars_outliers.detectors import ROW_DETECTORS
 from polars_outliers.detectors.base import Detector, RowDetector
 from polars_outliers.limits import MAX_FEATURES, MAX_TEXT_BYTES
-from polars_outliers.table.columns import result_schema, window_schema
 
 ROW_NUMBER = "__po_row"
 # Per result row: its place in the packed lists (no list if that is its own), and its keys as JSON.

@@ -1,1 +1,1 @@
-"""The table layer of collective detection: from rows to histograms, and verdicts back."""
+"""Methods that judge windows of time, and the calendar that they share."""

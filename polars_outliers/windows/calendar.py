@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_outliers.detectors.collective import Collective
 from polars_outliers.errors import ColumnError, LimitError, OptionError
 from polars_outliers.limits import MAX_WINDOWS, YEARS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.windows.collective.options import Collective
 
 HOUR = 3_600_000_000
 DAY = 24 * HOUR

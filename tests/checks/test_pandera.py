@@ -14,7 +14,7 @@ from pandera.errors import SchemaError, SchemaErrors, SchemaWarning
 
 import polars_outliers as po
 from polars_outliers.checks import no_outliers
-from polars_outliers.table import schema as schema_module
+from polars_outliers.columns import types as schema_module
 from tests.command.running import changed, feed
 from tests.odd import NAMES, ROLES, odd_columns, renamed
 

@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
+from polars_outliers.columns.names import VERDICT, is_identifier, is_result
+from polars_outliers.columns.values import to_rows
 from polars_outliers.errors import redact
-from polars_outliers.table.cells import to_rows
-from polars_outliers.table.columns import VERDICT, is_identifier, is_result
 
 # A terminal would obey these, and XML cannot hold them.
 _CONTROLS = re.compile(

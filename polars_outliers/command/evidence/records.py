@@ -8,11 +8,11 @@ from typing import Any
 from xml.etree import ElementTree
 
 from polars_outliers.checks.outcome import Status, set_aside
+from polars_outliers.columns.values import to_rows
 from polars_outliers.command.evidence.cells import harmless
 from polars_outliers.command.evidence.terminal import finding_lines
 from polars_outliers.command.runner import Report, Result
 from polars_outliers.errors import redact
-from polars_outliers.table.cells import to_rows
 
 _IN_JSON, _IN_JUNIT = 1000, 50
 # A CI system would show a skipped test as a pass.

@@ -11,7 +11,7 @@ import numpy as np
 
 from polars_outliers.detectors.detect.scan import BULK, Pilot, Samples, scan, weigh
 from polars_outliers.detectors.knmod import scoring as knmod
-from polars_outliers.detectors.ospca.moments import moments
+from polars_outliers.detectors.moments import moments
 from polars_outliers.detectors.points import (
     Points,
     Scores,

@@ -60,11 +60,11 @@ class Ospca(StreamingDetector):
         return new_scores(state, new, self)
 
     def expect(self, state: "State", new: "Points") -> "Floats":
-        from polars_outliers.detectors.ospca.moments import expected_values
+        from polars_outliers.detectors.moments import expected_values
 
         return expected_values(state, new)
 
     def learn(self, state: "State", new: "Points") -> "State":
-        from polars_outliers.detectors.ospca.moments import advance
+        from polars_outliers.detectors.moments import advance
 
         return advance(state, new, self.memory)

@@ -6,8 +6,8 @@ and u is the first axis.
 
 import numpy as np
 
+from polars_outliers.detectors.moments import work_per_row
 from polars_outliers.detectors.ospca import Ospca
-from polars_outliers.detectors.ospca.moments import work_per_row
 from polars_outliers.detectors.points import State
 from polars_outliers.runtime import blocks
 from polars_outliers.runtime.arrays import Floats, Ints

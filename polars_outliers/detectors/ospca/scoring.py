@@ -5,9 +5,9 @@ So the score joins it with the Mahalanobis distance.
 
 import numpy as np
 
+from polars_outliers.detectors.moments import fill_gaps, moments, regularised, work_per_row
 from polars_outliers.detectors.ospca import Ospca
 from polars_outliers.detectors.ospca.angles import angles
-from polars_outliers.detectors.ospca.moments import fill_gaps, moments, regularised, work_per_row
 from polars_outliers.detectors.points import Points, Scores, State
 from polars_outliers.runtime import blocks
 from polars_outliers.runtime.arrays import Floats, Ints

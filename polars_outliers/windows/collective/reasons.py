@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 
 from polars_outliers.runtime.arrays import Floats, Ints
-from polars_outliers.windows.evidence import Evidence, View
-from polars_outliers.windows.histograms import SIDE, Histogram
-from polars_outliers.windows.labels import Labels
-from polars_outliers.windows.verdicts import Verdicts
+from polars_outliers.windows.collective.evidence import Evidence, View
+from polars_outliers.windows.collective.histograms import SIDE, Histogram
+from polars_outliers.windows.collective.labels import Labels
+from polars_outliers.windows.collective.verdicts import Verdicts
 
 _COMPARED_WITH = {"history": "in its history", "peers": "among its peers", "all": "in all windows"}
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from polars_outliers.detectors.points import Points
+from polars_outliers.rows.features import Feature
+from polars_outliers.rows.scaling import Scales
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
-from polars_outliers.table.features import Feature
-from polars_outliers.table.scaling import Scales
 
 NO_FEATURES = "not judged: every feature is missing"
 UNKNOWN_GROUP = "not judged: its group is unknown to the model"

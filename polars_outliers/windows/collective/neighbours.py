@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from polars_outliers.detectors.collective import Collective
-from polars_outliers.detectors.collective.distances import (
-    distances,
-    embed,
-    embeds_exactly,
-)
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.index import Index
+from polars_outliers.windows.collective.distances import (
+    distances,
+    embed,
+    embeds_exactly,
+)
+from polars_outliers.windows.collective.options import Collective
 
 _EXACT_WINDOWS, _EXACT_BINS = 200_000, 8
 _WINDOWS_PER_TASK = 5000

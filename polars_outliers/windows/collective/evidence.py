@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.detectors.collective.shape import Comparison, Shape, judge_shapes
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
 from polars_outliers.runtime.threads import run_tasks
-from polars_outliers.windows.grid import Grid
-from polars_outliers.windows.histograms import SIDE, Histogram, Histograms, JointHistogram
+from polars_outliers.windows.collective.grid import Grid
+from polars_outliers.windows.collective.histograms import (
+    SIDE,
+    Histogram,
+    Histograms,
+    JointHistogram,
+)
+from polars_outliers.windows.collective.shape import Comparison, Shape, judge_shapes
 
 ENOUGH_HISTORY = 8
 FEWEST_WINDOWS = 5

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_outliers.detectors.collective.expectation import fit_expectation
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
+from polars_outliers.windows.collective.expectation import fit_expectation
 
 FEWEST_WINDOWS = 5
 _PHASE_SAMPLES = 3

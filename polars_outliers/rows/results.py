@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_outliers.columns.names import result_schema
 from polars_outliers.detectors.base import RowDetector
 from polars_outliers.runtime.arrays import Floats, Ints
-from polars_outliers.table.columns import result_schema
 
 
 class Results:

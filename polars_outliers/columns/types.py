@@ -8,9 +8,9 @@ import polars as pl
 from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaError
 
+from polars_outliers.columns.names import Schema, Selection
 from polars_outliers.errors import ColumnError
 from polars_outliers.limits import LARGEST_VALUE
-from polars_outliers.table.columns import Schema, Selection
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _YEARS = (-30_610_224_000 * 10**6, 221_845_392_000 * 10**6)  # 1000 and 9000, in microseconds

@@ -14,17 +14,17 @@ import polars as pl
 import polars.selectors as cs
 from numpy.typing import NDArray
 
+from polars_outliers.columns.keys import find_groups
+from polars_outliers.columns.types import check_calendar_range
 from polars_outliers.errors import ColumnError, LimitError
 from polars_outliers.limits import MAX_WINDOWS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_tasks, thread_count
-from polars_outliers.table.grouping import find_groups
-from polars_outliers.table.schema import check_calendar_range
 from polars_outliers.windows.calendar import Calendar, Clock, make_calendar, single_window
-from polars_outliers.windows.plan import Plan
-from polars_outliers.windows.source import Parts, Source, census, read_columns
+from polars_outliers.windows.collective.plan import Plan
+from polars_outliers.windows.collective.source import Parts, Source, census, read_columns
 
 T = TypeVar("T")
 _BATCH_ROWS, _MOST_BATCHES = 500_000, 8

@@ -7,20 +7,21 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_outliers.columns import keys as grouping
+from polars_outliers.columns.names import Schema, Selection, by_name, select_columns
+from polars_outliers.columns.types import check_types, check_unscaled_values
 from polars_outliers.detectors.base import RowDetector, StreamingDetector
 from polars_outliers.detectors.points import Points, Scores
 from polars_outliers.errors import TooLittleDataError
+from polars_outliers.rows import reasons, verdicts
+from polars_outliers.rows.features import Coding, Feature
+from polars_outliers.rows.results import Results
+from polars_outliers.rows.scaling import Scales, apply_scales, measure_scales
 from polars_outliers.runtime.arrays import Ints
 from polars_outliers.runtime.calls import calling
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.distinct import collapse
-from polars_outliers.table import grouping, reasons, verdicts
-from polars_outliers.table.columns import Schema, Selection, by_name, select_columns
-from polars_outliers.table.features import Coding, Feature
-from polars_outliers.table.results import Results
-from polars_outliers.table.scaling import Scales, apply_scales, measure_scales
-from polars_outliers.table.schema import check_types, check_unscaled_values
 
 _VALUES_PER_TASK = 100_000
 # Beside the square of a larger value, float64 keeps under ten digits of an ordinary one.

@@ -7,10 +7,10 @@ from typing import get_args
 
 import numpy as np
 
-from polars_outliers.detectors.collective import Distance
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.runtime.threads import run_ranges
+from polars_outliers.windows.collective.options import Distance
 
 _HELLINGER, _JENSEN_SHANNON, _KL, _BHATTACHARYYA, _TOTAL_VARIATION, _WASSERSTEIN, _KS = range(7)
 KL_SMOOTHING = 1e-3

@@ -13,7 +13,7 @@ from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.search.distinct import mix
 from polars_outliers.windows.calendar import DAY
-from polars_outliers.windows.grid import Batch, Grid, read_only
+from polars_outliers.windows.collective.grid import Batch, Grid, read_only
 
 CODE_BITS = 42
 MISSING = -1

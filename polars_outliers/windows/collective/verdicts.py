@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from polars_outliers.detectors.collective.volume import Series, Volume, judge_volumes, repeats
 from polars_outliers.detectors.points import Points
+from polars_outliers.rows.flags import cuts_for_share
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.table.flags import cuts_for_share
-from polars_outliers.windows.evidence import ENOUGH_HISTORY, Evidence, compare
-from polars_outliers.windows.grid import Grid, Known
-from polars_outliers.windows.histograms import Histograms, count_rows
-from polars_outliers.windows.plan import Plan
-from polars_outliers.windows.source import Source
+from polars_outliers.windows.collective.evidence import ENOUGH_HISTORY, Evidence, compare
+from polars_outliers.windows.collective.grid import Grid, Known
+from polars_outliers.windows.collective.histograms import Histograms, count_rows
+from polars_outliers.windows.collective.plan import Plan
+from polars_outliers.windows.collective.source import Source
+from polars_outliers.windows.collective.volume import Series, Volume, judge_volumes, repeats
 
 DEFAULT_CUT = 4.5
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.search.distinct import mix
-from polars_outliers.windows.bins import (
+from polars_outliers.windows.collective.bins import (
     COARSE_BINS,
     Bins,
     Keys,
@@ -19,8 +19,8 @@ from polars_outliers.windows.bins import (
     mark_unseen,
     sorted_keys,
 )
-from polars_outliers.windows.codes import Variable, encode, variables
-from polars_outliers.windows.grid import Batch, EachBatch, Grid
+from polars_outliers.windows.collective.codes import Variable, encode, variables
+from polars_outliers.windows.collective.grid import Batch, EachBatch, Grid
 
 _ROOM_PER_BIN = 24
 _ROOM_FOR_CATEGORIES = 4096

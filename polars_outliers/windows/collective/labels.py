@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.runtime.arrays import Ints
-from polars_outliers.windows.codes import category_codes, number_of
-from polars_outliers.windows.grid import EachBatch, Grid
-from polars_outliers.windows.histograms import Histogram
+from polars_outliers.windows.collective.codes import category_codes, number_of
+from polars_outliers.windows.collective.grid import EachBatch, Grid
+from polars_outliers.windows.collective.histograms import Histogram
 
 _ONE_VALUE = 0.95  # of a bin
 _OTHER_CELLS = -1

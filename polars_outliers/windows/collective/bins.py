@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, step
-from polars_outliers.windows.codes import CODE_BITS
+from polars_outliers.windows.collective.codes import CODE_BITS
 
 Keys = NDArray[np.uint64]
 COARSE_BINS = 4

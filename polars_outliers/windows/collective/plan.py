@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_outliers.detectors.collective import Collective
+from polars_outliers.columns.names import Schema, expand, window_schema
+from polars_outliers.columns.types import check_key_types, check_time_type, check_value_type
 from polars_outliers.errors import ColumnError, LimitError, OptionError
 from polars_outliers.limits import MAX_VALUE_COLUMNS
-from polars_outliers.table.columns import Schema, expand, window_schema
-from polars_outliers.table.schema import check_key_types, check_time_type, check_value_type
 from polars_outliers.windows.calendar import Clock
+from polars_outliers.windows.collective.options import Collective
 
 
 class Plan(NamedTuple):

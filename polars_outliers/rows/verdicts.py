@@ -12,12 +12,12 @@ from polars_outliers.detectors.base import (
     StreamingDetector,
 )
 from polars_outliers.detectors.points import Points, Scores, State, lift_exceptions, voted_median
+from polars_outliers.rows import flags, missing
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.calls import log
 from polars_outliers.runtime.components import components
 from polars_outliers.search.approximate import ApproximateIndex
 from polars_outliers.search.index import Index
-from polars_outliers.table import flags, missing
 
 _NEIGHBOURS_SHOWN = 5
 _EXACT_SHARE, _MOST_EXACT, _EXACT_ROUNDS = 0.045, 24_000, 3

@@ -8,17 +8,17 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.errors import OptionError
+from polars_outliers.rows.reasons import UNKNOWN_GROUP
 from polars_outliers.runtime.arrays import Ints
 from polars_outliers.runtime.calls import calling
-from polars_outliers.table.reasons import UNKNOWN_GROUP
-from polars_outliers.windows import reasons
-from polars_outliers.windows.evidence import FEWEST_WINDOWS
-from polars_outliers.windows.fitted import FittedWindows, ModelVerdicts
-from polars_outliers.windows.histograms import Histogram
-from polars_outliers.windows.labels import Labels
-from polars_outliers.windows.plan import Plan
-from polars_outliers.windows.source import Source
-from polars_outliers.windows.verdicts import Verdicts
+from polars_outliers.windows.collective import reasons
+from polars_outliers.windows.collective.evidence import FEWEST_WINDOWS
+from polars_outliers.windows.collective.fitted import FittedWindows, ModelVerdicts
+from polars_outliers.windows.collective.histograms import Histogram
+from polars_outliers.windows.collective.labels import Labels
+from polars_outliers.windows.collective.plan import Plan
+from polars_outliers.windows.collective.source import Source
+from polars_outliers.windows.collective.verdicts import Verdicts
 
 
 def judge(source: Source, plan: Plan, fitted: FittedWindows | None) -> Verdicts:

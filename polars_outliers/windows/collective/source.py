@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import polars as pl
 
+from polars_outliers.columns.names import by_name
 from polars_outliers.errors import LimitError
 from polars_outliers.limits import MAX_GROUPS
-from polars_outliers.table.columns import by_name
-from polars_outliers.windows.plan import Plan
+from polars_outliers.windows.collective.plan import Plan
 
 T = TypeVar("T")
 _OPENING_ROWS = 100_000

@@ -6,28 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.detectors.collective import Collective
-from polars_outliers.detectors.collective.shape import Reference, judge_new_shapes
-from polars_outliers.detectors.collective.volume import Volume, deviations
+from polars_outliers.columns.keys import key_table, portable
 from polars_outliers.errors import ColumnError, OptionError, TooLittleDataError
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
-from polars_outliers.table.grouping import key_table, portable
-from polars_outliers.windows.bins import Bins, with_unseen_bin
 from polars_outliers.windows.calendar import Calendar
-from polars_outliers.windows.codes import variables
-from polars_outliers.windows.evidence import (
+from polars_outliers.windows.collective.bins import Bins, with_unseen_bin
+from polars_outliers.windows.collective.codes import variables
+from polars_outliers.windows.collective.evidence import (
     Evidence,
     View,
     complete_counts,
     each_view,
     observations,
 )
-from polars_outliers.windows.grid import Batch, Grid, Known
-from polars_outliers.windows.histograms import Histograms, count_in_bins
-from polars_outliers.windows.plan import Plan
-from polars_outliers.windows.source import Source
-from polars_outliers.windows.verdicts import Verdicts
+from polars_outliers.windows.collective.grid import Batch, Grid, Known
+from polars_outliers.windows.collective.histograms import Histograms, count_in_bins
+from polars_outliers.windows.collective.options import Collective
+from polars_outliers.windows.collective.plan import Plan
+from polars_outliers.windows.collective.shape import Reference, judge_new_shapes
+from polars_outliers.windows.collective.source import Source
+from polars_outliers.windows.collective.verdicts import Verdicts
+from polars_outliers.windows.collective.volume import Volume, deviations
 
 _STALENESS = 1.5  # a count is harder to predict than to explain afterwards
 

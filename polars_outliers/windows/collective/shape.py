@@ -4,27 +4,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.detectors.collective import Collective
-from polars_outliers.detectors.collective.distances import (
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.groups import Groups, order_by_group
+from polars_outliers.runtime.jit import kernel
+from polars_outliers.search.index import Index
+from polars_outliers.windows.collective.distances import (
     divergences,
     embed,
 )
-from polars_outliers.detectors.collective.expectation import (
+from polars_outliers.windows.collective.expectation import (
     calibrate,
     far_larger,
     quantile_where,
     surprise,
 )
-from polars_outliers.detectors.collective.neighbours import (
+from polars_outliers.windows.collective.neighbours import (
     WindowSearch,
     best_of,
     pooled_shares,
     shortlist,
 )
-from polars_outliers.runtime.arrays import Bools, Floats, Ints
-from polars_outliers.runtime.groups import Groups, order_by_group
-from polars_outliers.runtime.jit import kernel
-from polars_outliers.search.index import Index
+from polars_outliers.windows.collective.options import Collective
 
 # No window counts as larger than this, so that a difference too small to matter is never flagged.
 _TELLING_ROWS = 2000

@@ -1,0 +1,1 @@
+"""What every method knows of columns: names, roles, types, keys and results."""

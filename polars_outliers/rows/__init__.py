@@ -1,0 +1,1 @@
+"""The pipeline that row methods share: from columns to points, and verdicts back."""

@@ -1,1 +1,0 @@
-"""What all row detectors share, from choosing columns to giving reasons."""

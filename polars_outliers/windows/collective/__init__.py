@@ -1,0 +1,1 @@
+"""Collective detection: windows whose distribution, size of values or row count is strange."""
