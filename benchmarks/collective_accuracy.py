@@ -4,7 +4,7 @@ import numpy as np
 
 import polars_outliers as po
 from benchmarks.harness import DATA, has_data, header, row
-from benchmarks.tampering import KINDS, busy_shop, measure, real_scenes, shop_rows
+from trials.tampering import KINDS, busy_shop, measure, real_scenes, shop_rows
 
 SHARES = (0.02, 0.05, 0.2)
 

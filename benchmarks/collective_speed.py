@@ -8,13 +8,13 @@ from sklearn.neighbors import NearestNeighbors
 
 import polars_outliers as po
 from benchmarks.harness import header, in_new_process, row, seconds
-from benchmarks.tampering import Scene, measure, shop_rows
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.search.index import Index
 from polars_outliers.windows.collective.grid import Grid
 from polars_outliers.windows.collective.histograms import count_rows
 from polars_outliers.windows.collective.options import Collective
 from polars_outliers.windows.collective.plan import make_plan
+from trials.tampering import Scene, measure, shop_rows
 
 DAILY = {"group_by": "key", "time": "ts", "every": "1d"}
 

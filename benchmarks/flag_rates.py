@@ -5,7 +5,7 @@ import polars as pl
 
 import polars_outliers as po
 from benchmarks.harness import header, row
-from benchmarks.scenes import CLEAN
+from trials.scenes import CLEAN
 
 TABLES_OF_SIZE = {200: 500, 1000: 100, 10_000: 20, 100_000: 2, 1_000_000: 1}
 FEATURES = (1, 2, 3, 5)

@@ -1,7 +1,6 @@
 """Outlier detection for Polars and DuckDB. Importing it adds the `.outliers` namespace."""
 
 from polars_outliers import checks
-from polars_outliers.columns.names import default_features
 from polars_outliers.datasets import make_transactions
 from polars_outliers.errors import (
     ColumnError,
@@ -18,6 +17,7 @@ from polars_outliers.surfaces.functions import (
     cof,
     collective,
     conditional,
+    default_features,
     detect,
     inflo,
     knmod,

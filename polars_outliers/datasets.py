@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_outliers.detectors.base import require_count
+from polars_outliers.options import require_count
 
 
 class _Merchant(NamedTuple):
@@ -37,6 +37,15 @@ def make_transactions(rows: int = 20_000, *, seed: int = 0) -> pl.DataFrame:
     - "price slip": 4 amounts entered in cents, so 100 times too large.
     - "bulk order": 3 baskets of hundreds of items for an ordinary amount.
     - "ring": 12 nearly identical, very quick payments of about 480 at the cafe.
+
+    Args:
+        rows: How many payments; at least 1,000.
+        seed: Seeds the generator.
+
+    Example:
+        >>> payments = po.make_transactions()
+        >>> payments.columns[:5]
+        ['payment_id', 'ts', 'merchant', 'amount', 'items']
     """
     import numpy as np
 

@@ -6,10 +6,9 @@ import duckdb
 import pytest
 
 import polars_outliers as po
-from polars_outliers.detectors import ROW_DETECTORS
-from tests.surfaces import SURFACES
-
-ROOT = Path(__file__).parent.parent
+from polars_outliers.methods import ROW_METHODS
+from tests.support.project import ROOT
+from tests.support.surfaces import SURFACES
 
 
 @pytest.fixture(params=SURFACES)
@@ -18,7 +17,7 @@ def surface(request):
     return SURFACES[request.param]
 
 
-@pytest.fixture(params=[detector.name for detector in ROW_DETECTORS])
+@pytest.fixture(params=[detector.name for detector in ROW_METHODS])
 def method(request):
     return request.param
 
@@ -47,3 +46,8 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"no real data in {folder}; set POLARS_OUTLIERS_DATA")
     return folder
+
+
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import polars_outliers as po
-from tests.command.running import invoke
-from tests.conftest import ROOT
+from tests.support.project import ROOT
+from tests.support.running import invoke
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(python|sql)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.S | re.M)

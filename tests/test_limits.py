@@ -4,14 +4,14 @@ import sys
 
 import pytest
 
-from tests.test_process import run_python
+from tests.support.project import run_python
 
 CALLS = {
     "4,096": "po.knmod(wide(4097))",
     "4,096 features": "con.sql(\"FROM outliers_knmod('too_wide')\").fetchall()",
     "limit of 1,000": "po.lof(wide(2), k=1001)",
     "neighbour pairs": "po.knmod(pl.select(x=pl.int_range(1_000_001)), k=1000)",
-    "at most 100": "po.conditional(wide(101), given='column_0')",
+    "past the limit of 100": "po.conditional(wide(101), given='column_0')",
     "limit of 128": "po.conditional(wide(2), given='column_0', components=129)",
     "limit of 64": "po.collective(wide(66), pl.all(), group_by='column_0')",
     "limit of 256": "po.collective(wide(2), 'column_1', group_by='column_0', bins=257)",

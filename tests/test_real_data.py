@@ -3,10 +3,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
-from benchmarks.accuracy import labelled_sets, mean_accuracy, ours
-from benchmarks.checks import INCIDENTS, replay
-from benchmarks.paper_tests import context_tables, pendigits_auc, swap_test
-from tests.surfaces import literal
+from tests.support.surfaces import literal
+from trials.labelled import labelled_sets, mean_accuracy, ours
+from trials.papers import context_tables, pendigits_auc, swap_test
+from trials.replay import INCIDENTS, replay
 
 BASKET = ["quantity", "amount", "retail_disc"]
 

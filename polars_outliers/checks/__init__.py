@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polars_outliers.checks.rule import make_rule
-from polars_outliers.detectors.base import Columns, require
+from polars_outliers.options import Columns, require
 from polars_outliers.surfaces.frames import Frame, require_frame
 from polars_outliers.surfaces.models import ModelSource
 
@@ -37,6 +37,11 @@ def no_outliers(
         max_unjudged_share: With more left unjudged, the check fails as "not evaluated".
         raise_warning: Warn instead of failing, as in any pandera check.
         options: The method's options, except `contamination`.
+
+    Example:
+        >>> import pandera.polars as pa
+        >>> check = po.checks.no_outliers("knmod", ["amount", "items"], max_share=0.01)
+        >>> checked = pa.DataFrameSchema(checks=check).validate(payments)
     """
     from polars_outliers.checks.pandera_check import OutlierCheck
 
@@ -50,7 +55,18 @@ def no_outliers(
 def validate(
     schema: "pa.DataFrameSchema | type[pa.DataFrameModel]", frame: Frame, **options: Any
 ) -> Frame:
-    """`schema.validate(frame, **options)`, but with the data checks run on a LazyFrame too."""
+    """`schema.validate(frame, **options)`, but with the data checks run on a LazyFrame too.
+
+    Args:
+        schema: A pandera schema or model.
+        frame: A Polars DataFrame or LazyFrame.
+        options: Those of pandera's `validate`.
+
+    Example:
+        >>> import pandera.polars as pa
+        >>> check = po.checks.no_outliers("knmod", ["amount", "items"], max_share=0.01)
+        >>> checked = po.checks.validate(pa.DataFrameSchema(checks=check), payments.lazy())
+    """
     from pandera.config import ValidationDepth, config_context
 
     require_frame(frame, "validate")

@@ -1,18 +1,18 @@
 """From scores to a check's verdict."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import numpy as np
 import polars as pl
 
+from polars_outliers.bound import Bound, Judgement
 from polars_outliers.checks.rule import Rule, percent
-from polars_outliers.checks.scored import CELL, Scored
-from polars_outliers.columns.names import is_result
+from polars_outliers.columns.names import by_name
+from polars_outliers.columns.results import is_result
 from polars_outliers.runtime.arrays import Floats
 
 _CHARTED_WINDOWS = 6
-_ROWS_FOR_A_DISTRIBUTION = 5
 
 
 class Status(StrEnum):
@@ -39,10 +39,15 @@ class Outcome:
     cuts: Floats = field(default_factory=lambda: np.empty(0))
     # A few findings, each with its window's distribution beside the usual one.
     shapes: list[tuple[pl.DataFrame, pl.DataFrame]] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)  # the method's own columns among the findings'
+    per_row: bool = True  # whether a finding is one of the source's rows
 
 
-def conclude(rule: Rule, scored: Scored) -> Outcome:
-    units, noun = scored.units, "window" if rule.counts_windows else "row"
+def conclude(
+    rule: Rule, bound: Bound, judgement: Judgement, rows: pl.LazyFrame, shortfall: str | None
+) -> Outcome:
+    """`shortfall` is any reason, known already, why the scores say too little."""
+    units, noun = judgement.units, bound.unit
     findings = units.filter("is_outlier").sort(
         "outlier_score", descending=True, maintain_order=True
     )
@@ -53,7 +58,7 @@ def conclude(rule: Rule, scored: Scored) -> Outcome:
         f"{flagged:,} of {judged:,} {noun}{'s' * (judged != 1)} flagged"
         f"{f' ({percent(flagged / judged)})' if flagged else ''}, {rule.tolerance} allowed"
     )
-    shortfall = _shortfall(rule, scored, unjudged, noun)
+    shortfall = shortfall or _shortfall(rule, bound, judgement, rows, unjudged)
     # With too little judged, only what would fail even if all the rest were normal counts.
     if not rule.tolerates(flagged, len(units) if shortfall else judged):
         status, message = Status.FAILED, tally
@@ -64,27 +69,41 @@ def conclude(rule: Rule, scored: Scored) -> Outcome:
     if unjudged and status is not Status.NOT_EVALUATED:
         message += f"; {unjudged:,} not judged"
 
-    shapes = []
-    if rule.counts_windows:
-        for window in findings.filter(pl.col("n_rows") > 0).head(_CHARTED_WINDOWS).iter_slices(1):
-            cell = window[CELL].item() if CELL in window else None
-            if cell is not None and (shares := scored.distributions(cell)) is not None:
-                shapes.append((window.drop(CELL), shares))
-        findings = findings.drop(CELL, strict=False)
-    own = [name for name in findings.columns if name in scored.columns or not is_result(name)]
+    charted = findings.filter(pl.col("n_rows") > 0) if "n_rows" in bound.added else findings.clear()
+    shapes = [
+        (unit, shares)
+        for unit in charted.head(_CHARTED_WINDOWS).iter_slices(1)
+        if (shares := judgement.distributions(unit)) is not None
+    ]
+    carried = [name for name in units.columns if name not in bound.added]
+    identity = [name for name in carried if name in bound.reads or not is_result(name)]
+    identity += bound.unit_of_row()
     return Outcome(
         status,
         message,
         judged,
         unjudged,
         findings,
-        [name for name in own if name != "n_rows" or not rule.counts_windows],
-        scored.columns,
-        findings.lazy(),
+        identity,
+        bound.reads,
+        findings.lazy() if rule.method.per_row else _rows_of(findings, identity, bound, rows),
         units["outlier_score"].drop_nulls().to_numpy(),
-        scored.cuts,
+        judgement.cuts,
         shapes,
+        list(bound.added),
+        rule.method.per_row,
     )
+
+
+def _rows_of(units: pl.DataFrame, on: list[str], bound: Bound, rows: pl.LazyFrame) -> pl.LazyFrame:
+    columns = rows.collect_schema().names()
+    renames = set_aside(columns, list(bound.added))
+    rows = rows.select(
+        *(by_name(name).alias(renames.get(name, name)) for name in columns), **bound.unit_of_row()
+    )
+    keys = list(map(by_name, on))
+    joined = rows.join(units.lazy(), keys, nulls_equal=True, maintain_order="left", coalesce=True)
+    return joined if len(units) else joined.clear()
 
 
 def set_aside(columns: list[str], wanted: list[str]) -> dict[str, str]:
@@ -97,21 +116,39 @@ def set_aside(columns: list[str], wanted: list[str]) -> dict[str, str]:
     return renames
 
 
-def _shortfall(rule: Rule, scored: Scored, unjudged: int, noun: str) -> str | None:
-    units = scored.units
-    if units.is_empty() or (rule.counts_windows and not units["n_rows"].sum()):
-        return scored.shortfall or "there are no rows to judge"
-    if scored.shortfall:
-        return scored.shortfall
-    if rule.counts_windows and (units["n_rows"] < _ROWS_FOR_A_DISTRIBUTION).all():
-        return (
-            f"no window has the {_ROWS_FOR_A_DISTRIBUTION} rows that make a distribution. Use "
-            "longer windows, or a row method such as knmod"
-        )
+def _shortfall(
+    rule: Rule, bound: Bound, judgement: Judgement, rows: pl.LazyFrame, unjudged: int
+) -> str | None:
+    units, noun = judgement.units, bound.unit
+    if units.is_empty() or ("n_rows" in bound.added and not units["n_rows"].sum()):
+        return "there are no rows to judge"
+    measured = [n for n in bound.reads if n not in bound.keys + bound.columns.get("time", [])]
+    # A row with no values is unjudged, which is reported below. A window of them has a score.
+    allowed = replace(rule, max_unjudged_share=1) if rule.method.per_row else rule
+    if shortfall := missing_values(allowed, rows, measured) or judgement.shortfall:
+        return shortfall
     if unjudged / len(units) > rule.max_unjudged_share or unjudged == len(units):
         reasons = units.filter(pl.col("outlier_score").is_null())["outlier_reason"]
         usual = reasons.mode().sort()[0].removeprefix("not judged: ")
         return f"{unjudged:,} of {len(units):,} {noun}s could not be judged ({usual})"
+    return None
+
+
+def missing_values(rule: Rule, rows: pl.LazyFrame, names: list[str]) -> str | None:
+    if not names:
+        return None
+    schema = rows.collect_schema()
+    columns = (by_name(n).fill_nan(None) if schema[n].is_float() else by_name(n) for n in names)
+    missing = [column.is_null() for column in columns]
+    shares = rows.select(
+        pl.all_horizontal(missing).mean().alias("all"),
+        *(column.mean().alias(str(place)) for place, column in enumerate(missing)),
+    )
+    of_all, *each = (share or 0.0 for share in shares.collect().row(0))
+    if 1.0 in each:
+        return f"column {names[each.index(1.0)]!r} has no values"
+    if of_all > rule.max_unjudged_share:
+        return f"{of_all:.0%} of the rows have no {' or '.join(map(repr, names))}"
     return None
 
 
@@ -132,4 +169,6 @@ def worst(outcomes: list[Outcome]) -> Outcome:
         np.concatenate([outcome.scores for outcome in outcomes]),
         np.concatenate([outcome.cuts for outcome in outcomes]),
         [shape for outcome in outcomes for shape in outcome.shapes][:_CHARTED_WINDOWS],
+        first.added,
+        first.per_row,
     )

@@ -1,7 +1,6 @@
 """A rule as a pandera `Check`, whose failure cases carry their reasons."""
 
 from contextvars import ContextVar
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NoReturn, Self
 
@@ -12,10 +11,9 @@ from pandera.api.dataframe.model_components import DATAFRAME_CHECK_KEY, CheckInf
 from pandera.constants import CHECK_OUTPUT_KEY
 from pandera.errors import SchemaError, SchemaErrorReason
 
-from polars_outliers.checks.judging import judge
+from polars_outliers.checks.judging import bind_rule, judge
 from polars_outliers.checks.outcome import Outcome, Status, set_aside
 from polars_outliers.checks.rule import Rule
-from polars_outliers.columns.names import expand
 from polars_outliers.columns.values import fits_python, time_text, to_rows
 from polars_outliers.errors import cause_of
 
@@ -76,7 +74,8 @@ class OutlierCheck(pa.Check):
         valid, cases = pl.Series(dtype=pl.Boolean), pl.DataFrame()
         try:
             valid = pl.repeat(True, rows.select(pl.len()).collect().item(), eager=True)
-            outcome = judge(self._rule_for(rows.collect_schema()), rows.with_row_index(_PLACE))
+            bound = bind_rule(self._rule, rows.collect_schema())
+            outcome = judge(self._rule, bound, rows.with_row_index(_PLACE))
             if outcome.status is Status.FAILED:
                 offending = outcome.offending.sort(_PLACE).collect()
                 valid, cases = valid.scatter(offending[_PLACE], False), _cases(offending)
@@ -85,20 +84,10 @@ class OutlierCheck(pa.Check):
             # Raised, it would be swallowed by `drop_invalid_rows`.
             return valid, cases, [f"{Status.ERROR}: {cause_of(error)}"]
 
-    def _rule_for(self, schema: pl.Schema) -> Rule:
-        """Selectors are settled before the row number joins the columns."""
-        detector = self._rule.detector
-        names: dict[str, Any] = {
-            option: expand(schema, getattr(detector, option), option)
-            for option in detector.column_options
-        }
-        names.pop("time", None)
-        return replace(self._rule, detector=replace(detector, **names))
-
     def _rowless_failures(self, outcome: Outcome) -> list[str]:
         if outcome.status is Status.NOT_EVALUATED:
             return [f"{outcome.status}: {outcome.message}"]
-        if outcome.status is Status.PASSED or not self._rule.counts_windows:
+        if outcome.status is Status.PASSED or "n_rows" not in outcome.added:
             return []
         empty = outcome.findings.filter(pl.col("n_rows") == 0)
         return [

@@ -1,31 +1,30 @@
-"""What a check asks: a detector or a model, and how much it may flag."""
+"""What a check asks: a method or a model, and how much it may flag."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from polars_outliers.bound import Fitted
 from polars_outliers.columns.names import as_list
-from polars_outliers.detectors import METHODS, make_detector
-from polars_outliers.detectors.base import Columns, Detector, is_number, require, require_count
 from polars_outliers.errors import OptionError
-from polars_outliers.models.model import Model
+from polars_outliers.methods import METHODS, make_method
+from polars_outliers.options import Columns, Method, is_number, require, require_count
 from polars_outliers.surfaces.models import ModelSource, scoring_call
-from polars_outliers.windows.collective.options import Collective
 
 TOLERANCES = ("max_share", "max_count", "max_unjudged_share")
 
 
 @dataclass(frozen=True)
 class Rule:
-    detector: Detector
-    model: Model | None = None
+    method: Method
+    fitted: Fitted | None = None
     max_share: float | None = None
     max_count: int | None = None
     max_unjudged_share: float = 0.1
 
     def __post_init__(self) -> None:
         require_tolerances(self.max_share, self.max_count, self.max_unjudged_share)
-        if self.detector.contamination is not None:
+        if self.method.contamination is not None:
             raise OptionError(
                 "contamination flags a fixed share of any data, so a check with it says nothing. "
                 "Leave it out (of the model too), and set max_share."
@@ -41,11 +40,7 @@ class Rule:
 
     @property
     def features(self) -> list[Any]:
-        return as_list(getattr(self.detector, self.detector.subject))
-
-    @property
-    def counts_windows(self) -> bool:
-        return isinstance(self.detector, Collective)
+        return as_list(getattr(self.method, self.method.subject))
 
     @property
     def tolerance(self) -> str:
@@ -57,7 +52,7 @@ class Rule:
         return flagged / max(among, 1) <= self.max_share
 
     def __str__(self) -> str:
-        subject = f"{self.detector.name}{' model' * bool(self.model)}"
+        subject = f"{self.method.name}{' model' * bool(self.fitted)}"
         return f"{subject} on {', '.join(map(str, self.features))}"
 
 
@@ -76,16 +71,16 @@ def require_tolerances(
         require(option, share, is_number(share) and 0 <= share <= 1, "a share from 0 to 1")
 
 
-def make_rule(method: ModelSource, features: Columns | None, **options: Any) -> Rule:
+def make_rule(source: ModelSource, features: Columns | None, **options: Any) -> Rule:
     tolerances = {name: options.pop(name) for name in TOLERANCES if name in options}
-    if isinstance(method, str) and (method in METHODS or not _is_path(method)):
-        detector, model = make_detector(method, features, **options), None
+    if isinstance(source, str) and (source in METHODS or not _is_path(source)):
+        method, fitted = make_method(source, features, **options), None
     else:
-        detector, model = scoring_call(method, **options)
-        if features is not None and set(as_list(features)) != set(model.features):
-            raise OptionError(f"The model judges {model.features}. Leave features out.")
-    plain: dict[str, Any] = {"output": "windows"} if isinstance(detector, Collective) else {}
-    return Rule(replace(detector, suffix="", **plain), model, **tolerances)
+        method, fitted = scoring_call(source, **options)
+    rule = Rule(method.with_defaults("suffix", "output"), fitted, **tolerances)
+    if fitted and features is not None and set(as_list(features)) != set(rule.features):
+        raise OptionError(f"The model judges {rule.features}. Leave features out.")
+    return rule
 
 
 def _is_path(text: str) -> bool:

@@ -1,7 +1,7 @@
 """Which time a check judges, and which time it compares that with."""
 
-from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -9,14 +9,13 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.columns.names import Schema, by_name, expand
+from polars_outliers.columns.results import WINDOW_START
 from polars_outliers.columns.types import check_time_type
 from polars_outliers.columns.values import fits_python, time_text
-from polars_outliers.detectors.base import require
 from polars_outliers.errors import OptionError
-from polars_outliers.windows.calendar import HOUR, Clock
-from polars_outliers.windows.collective.options import Collective
+from polars_outliers.options import Method, require
+from polars_outliers.windows.clock import HOUR, Clock, Moment, parse_moment
 
-Moment = date | str
 ALL_EARLIER = "all"
 
 
@@ -67,16 +66,6 @@ def _is_duration(span: object, may_be_zero: bool) -> bool:
     return later is not None and (later >= origin if may_be_zero else later > origin).item()
 
 
-def parse_moment(option: str, moment: Any) -> datetime:
-    try:
-        return datetime.fromisoformat(moment if isinstance(moment, str) else moment.isoformat())
-    except (ValueError, AttributeError):
-        raise OptionError(
-            f"{option} takes a date or time such as 2026-03-01 or 2026-03-01T08:00, "
-            f"but it has {moment!r}."
-        ) from None
-
-
 def _incident_span(incident: Any) -> tuple[datetime, datetime]:
     """A date covers its whole day, and a pair everything from the first to the last."""
     pair = incident if isinstance(incident, list) else [incident] * 2
@@ -98,9 +87,7 @@ class Timeline:
         self.schedule, self._dtype = schedule, schema[schedule.time]
         check_time_type(schedule.time, self._dtype)
         zone = schedule.time_zone if getattr(self._dtype, "time_zone", None) else None
-        self.clock = Clock(
-            self._dtype, Collective(time=schedule.time, every=schedule.every, time_zone=zone)
-        )
+        self.clock = Clock(schedule.time, self._dtype, schedule.every, zone)
         self.first = None if schedule.start is None else self.moment(schedule.start)
         self.incidents = [
             (self.floor(self.moment(first)), self.ceiling(self.moment(stop)))
@@ -159,11 +146,15 @@ class Timeline:
     def outside_incidents(self) -> pl.Expr:
         return pl.all_horizontal(True, *(~self.within(Period(*span)) for span in self.incidents))
 
-    @property
-    def window_start(self) -> pl.Expr:
-        return by_name(self.schedule.time).cast(self.clock.dtype).dt.truncate(self.clock.every)
+    def wanted(self, name: str, period: Period, without_incidents: bool) -> pl.Expr:
+        """Whether a result column of times lies in the period."""
+        time = by_name(name).dt.epoch("us")
+        wanted = time.is_between(period.start or -(2**63), period.end, "left")
+        for span in self.incidents * without_incidents:
+            wanted &= ~time.is_between(*span, "left")
+        return wanted & (name != WINDOW_START or self._has_one_meaning(by_name(name)))
 
-    def has_one_meaning(self, window_start: pl.Expr) -> pl.Expr:
+    def _has_one_meaning(self, window_start: pl.Expr) -> pl.Expr:
         """In local times with no zone, a clock change skips one hour and doubles another."""
         zone = self.schedule.time_zone
         if self.clock.zone or not zone or self.clock.length > HOUR:
@@ -171,12 +162,12 @@ class Timeline:
         zoned = window_start.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
         return zoned.is_not_null()
 
-    def for_period(self, detector: Collective, period: Period) -> Collective:
+    def for_period(self, method: Method, period: Period) -> Method:
         start = max((edge for edge in (period.start, self.first) if edge is not None), default=None)
         edges = [None if edge is None else self.as_datetime(edge) for edge in (start, period.end)]
         if start is not None and period.end is not None and start >= period.end:
             edges[0] = None  # nothing has closed yet, so there are no rows either
-        return replace(detector, start=edges[0], end=edges[1], time_zone=self.clock.zone)
+        return method.during(edges[0], edges[1], self.clock.zone)
 
     def _literal(self, moment: int) -> pl.Expr:
         return pl.lit(self.as_datetime(moment), pl.Datetime("us", self.clock.zone)).cast(

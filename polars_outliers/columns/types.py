@@ -8,25 +8,28 @@ import polars as pl
 from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaError
 
-from polars_outliers.columns.names import Schema, Selection
+from polars_outliers.columns.names import Schema
+from polars_outliers.columns.roles import is_text
 from polars_outliers.errors import ColumnError
-from polars_outliers.limits import LARGEST_VALUE
-
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
-_YEARS = (-30_610_224_000 * 10**6, 221_845_392_000 * 10**6)  # 1000 and 9000, in microseconds
+from polars_outliers.limits import LARGEST_VALUE, YEARS
 
 
-def check_types(schema: Schema, selection: Selection) -> None:
-    for name in selection.features + selection.context:
+def check_feature_types(schema: Schema, names: list[str]) -> None:
+    for name in names:
         if not _has_type(dtype := schema[name], _is_feature):
             advice = "Use numeric, Boolean or temporal columns."
-            if isinstance(dtype, _TEXT):
+            if is_text(dtype):
                 advice = (
                     "Cast it if it holds numbers. To judge rows within each of its values, "
                     "pass it as group_by (or as given, to the conditional method)."
                 )
             raise ColumnError(f"Feature {name!r} has type {dtype}, which has no distance. {advice}")
-    check_key_types(schema, selection.keys)
+
+
+def check_category_types(schema: Schema, names: list[str]) -> None:
+    for name in names:
+        if not _has_type(dtype := schema[name], _is_category):
+            raise ColumnError(f"Column {name!r} has type {dtype}. Make it text to be a category.")
 
 
 def check_key_types(schema: Schema, keys: list[str]) -> None:
@@ -77,6 +80,10 @@ def _is_feature(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null)
 
 
+def _is_category(dtype: pl.DataType) -> bool:
+    return is_text(dtype) or _is_feature(dtype)
+
+
 def _is_key(dtype: pl.DataType) -> bool:
     return not dtype.is_object()
 
@@ -86,7 +93,7 @@ def _is_time(dtype: pl.DataType) -> bool:
 
 
 def _is_value(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or isinstance(dtype, (*_TEXT, pl.Boolean, pl.Duration, pl.Null))
+    return dtype.is_numeric() or is_text(dtype) or dtype in (pl.Boolean, pl.Duration, pl.Null)
 
 
 def _fits_unscaled(data: pa.PolarsData) -> pl.LazyFrame:
@@ -95,7 +102,7 @@ def _fits_unscaled(data: pa.PolarsData) -> pl.LazyFrame:
 
 
 _IN_CALENDAR = _column_schema(
-    lambda data: data.lazyframe.select(pl.col("value").is_between(*_YEARS))
+    lambda data: data.lazyframe.select(pl.col("value").is_between(*YEARS))
 )
 _FITS_UNSCALED = _column_schema(_fits_unscaled)
 

@@ -166,3 +166,11 @@ def _unit(times: pl.Series) -> str:
 
 def _infinity(times: pl.Series) -> int:
     return 2**31 - 1 if times.dtype == pl.Date else 2**63 - 1
+
+
+def is_known_zone(zone: str | None) -> bool:
+    try:
+        pl.Series(dtype=pl.Int64).cast(pl.Datetime("us", zone))
+    except pl.exceptions.ComputeError:
+        return False
+    return True

@@ -15,8 +15,8 @@ import click
 import polars as pl
 
 from polars_outliers.command.evidence.cells import harmless
-from polars_outliers.detectors import METHODS, make_detector
 from polars_outliers.errors import OptionError, OutliersError
+from polars_outliers.methods import METHODS, make_method
 from polars_outliers.sources.source import Source
 from polars_outliers.sources.spelling import Spelling
 from polars_outliers.surfaces.models import scoring_call
@@ -142,9 +142,9 @@ def _given_options(options: dict[str, Any]) -> dict[str, Any]:
     return {option: value for option, value in options.items() if value is not None}
 
 
-def _detector(options: dict[str, Any]) -> Any:
+def _method(options: dict[str, Any]) -> Any:
     given = _given_options(options)
-    return make_detector(given.pop("method", "knmod"), given.pop("features", None), **given)
+    return make_method(given.pop("method", "knmod"), given.pop("features", None), **given)
 
 
 @main.command()
@@ -176,9 +176,9 @@ def scan_command(model: Path | None, top: int, output: Path | None, **options: A
 
     source = _source(options)
     if model:
-        detector, loaded = scoring_call(model, **_given_options(options))
-        sys.exit(scan.scan(source, detector, (loaded, model), top, output))
-    sys.exit(scan.scan(source, _detector(options), None, top, output))
+        method, fitted = scoring_call(model, **_given_options(options))
+        sys.exit(scan.scan(source, method, (fitted, model), top, output))
+    sys.exit(scan.scan(source, _method(options), None, top, output))
 
 
 @main.command()
@@ -195,7 +195,7 @@ def fit(output: Path, **options: Any) -> None:
     """
     from polars_outliers.command import scan
 
-    scan.fit(_source(options), _detector(options), output)
+    scan.fit(_source(options), _method(options), output)
 
 
 @main.command()

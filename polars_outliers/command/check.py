@@ -4,7 +4,6 @@ import glob
 from datetime import datetime
 from pathlib import Path
 
-from polars_outliers.checks.schedule import parse_moment
 from polars_outliers.command import outputs
 from polars_outliers.command.config import possible_inputs, read_config
 from polars_outliers.command.evidence import files, terminal
@@ -12,6 +11,7 @@ from polars_outliers.command.evidence.files import Evidence
 from polars_outliers.command.history import open_history
 from polars_outliers.command.runner import Report, publish, run_check
 from polars_outliers.errors import OptionError, cause_of, redact, suggest
+from polars_outliers.windows.clock import parse_moment
 
 
 def run(

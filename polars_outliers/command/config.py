@@ -14,13 +14,12 @@ from polars_outliers.checks.rule import TOLERANCES, Rule, make_rule, require_tol
 from polars_outliers.checks.schedule import ALL_EARLIER, Schedule
 from polars_outliers.columns.names import as_list
 from polars_outliers.command.needs import needs_of
-from polars_outliers.detectors import find_method
-from polars_outliers.detectors.base import require, require_choice
 from polars_outliers.errors import OptionError, OutliersError, SourceError, suggest
+from polars_outliers.methods import find_method
+from polars_outliers.options import require, require_choice
 from polars_outliers.sources.files import as_pattern
 from polars_outliers.sources.source import Source, files_in
 from polars_outliers.sources.spelling import Spelling
-from polars_outliers.windows.collective.options import Collective
 
 Severity = Literal["error", "warn"]
 _SOURCE = ("source", "database", "query", "table")
@@ -45,28 +44,27 @@ class Check:
     def rule(self) -> Rule:
         """A model is loaded here, so that a missing one breaks its own check only."""
         rule = make_rule(self.model or self.method or "", self.features, **self.options)
-        if self.model and self.method not in (None, rule.detector.name):
+        if self.model and self.method not in (None, rule.method.name):
             raise OptionError(f"method is {self.method!r}, but the model is a {rule}.")
         return rule
 
     @cached_property
     def schedule(self) -> Schedule | None:
-        detector, timing = self.rule.detector, dict(self.timing)
-        if isinstance(detector, Collective):
-            if self.model and detector.time:
+        own, timing = self.rule.method.timing, dict(self.timing)
+        if own:
+            if self.model and own["time"]:
                 for key in ("time", "every"):
-                    fitted = getattr(detector, key)
-                    require(key, timing.get(key), timing.get(key) in (None, fitted), repr(fitted))
-                timing |= {"time": detector.time, "every": detector.every}
-                timing.setdefault("time_zone", detector.time_zone)
-            if not detector.time and set(timing) <= {"volume"}:
+                    given = timing.setdefault(key, own[key])
+                    require(key, given, given == own[key], repr(own[key]))
+                timing.setdefault("time_zone", own["time_zone"])
+            if not own["time"] and set(timing) <= {"volume"}:
                 return None
-            timing.setdefault("volume", detector.volume)
+            timing.setdefault("volume", own["volume"])
         elif timing and not self.model:
             timing.setdefault("baseline", ALL_EARLIER)
         if not timing:
             return None
-        if "time" not in timing or (isinstance(detector, Collective) and not detector.time):
+        if "time" not in timing or (own and not own["time"]):
             key = next(iter(self.timing))
             raise OptionError(f"{key} needs a time column: give time and every.")
         if "baseline" in timing:
@@ -156,7 +154,7 @@ def _read_check(table: dict[str, Any], folder: Path) -> Check:
         part(_SCHEDULE),
     )
     if not model:
-        needs_of(check.rule.detector, None)
+        needs_of(check.rule.method, None)
         _ = check.schedule
     return check
 

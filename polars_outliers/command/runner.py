@@ -7,7 +7,7 @@ from datetime import datetime
 
 import polars as pl
 
-from polars_outliers.checks.judging import judge, judge_period
+from polars_outliers.checks.judging import bind_rule, judge, judge_period
 from polars_outliers.checks.outcome import Outcome, Status, worst
 from polars_outliers.checks.schedule import Timeline
 from polars_outliers.columns.names import by_name
@@ -73,7 +73,7 @@ def run_check(check: Check, as_of: datetime, history: History) -> Result:
 
 
 def _known_by(check: Check, outcome: Outcome) -> pl.DataFrame:
-    if not check.id or check.rule.counts_windows:
+    if not check.id or not outcome.per_row:
         return outcome.findings[outcome.identity]
     has_no_id = pl.all_horizontal(by_name(name).is_null() for name in check.id)
     others = [name for name in outcome.identity if name not in check.id]
@@ -86,12 +86,13 @@ def _judge(result: Result, as_of: datetime, history: History) -> Outcome:
     check = result.check
     rule, schedule = check.rule, check.schedule
     result.subject = str(rule)
-    needs = needs_of(rule.detector, rule.model)
+    needs = needs_of(rule.method, rule.fitted)
     roles = dict.fromkeys(check.id, Role.KEY) | dict(needs.roles)
     roles |= {schedule.time: Role.TIME} if schedule else {}
     rows, result.notes = check.source.read(needs._replace(roles=roles))
+    bound = bind_rule(rule, rows.collect_schema(), bool(schedule))
     if not schedule:
-        return judge(rule, rows)
+        return judge(rule, bound, rows)
 
     timeline = Timeline(schedule, rows.collect_schema())
     periods = [timeline.period_ending(end := timeline.closed_by(as_of))]
@@ -106,7 +107,7 @@ def _judge(result: Result, as_of: datetime, history: History) -> Outcome:
                 "far back to catch up on. Use --as-of for that time."
             )
     result.period_end = end
-    return worst([judge_period(rule, rows, timeline, period) for period in periods])
+    return worst([judge_period(rule, bound, rows, timeline, period) for period in periods])
 
 
 def publish(report: Report, history: History, write: Callable[[Report], list[Result]]) -> None:

@@ -7,28 +7,23 @@ from typing import Any
 
 import polars as pl
 
-from polars_outliers.columns.names import (
-    VERDICT,
-    default_features,
-    expand,
-    is_identifier,
-    select_columns,
-)
+from polars_outliers.bound import Fitted
+from polars_outliers.columns.results import VERDICT
+from polars_outliers.columns.roles import is_identifier, quantities
 from polars_outliers.command import outputs
 from polars_outliers.command.evidence import terminal
 from polars_outliers.command.evidence.cells import telling_columns
 from polars_outliers.command.needs import needs_of
 from polars_outliers.datasets import make_transactions
-from polars_outliers.detectors import make_detector
-from polars_outliers.detectors.base import Detector, RowDetector
 from polars_outliers.errors import TooLittleDataError
+from polars_outliers.methods import bind, make_method, pipeline
 from polars_outliers.models.model import Model
+from polars_outliers.options import Method
 from polars_outliers.sources.numbers import holds_numbers
 from polars_outliers.sources.parts import Needs
 from polars_outliers.sources.reading import reading
 from polars_outliers.sources.source import Source
 from polars_outliers.surfaces.frames import on_frame
-from polars_outliers.surfaces.models import fit_detector
 
 _COLUMNS_SHOWN, _NAMES_LISTED = 5, 30
 TOO_LITTLE = 3
@@ -36,8 +31,8 @@ TOO_LITTLE = 3
 
 def scan(
     source: Source,
-    detector: Detector,
-    model: tuple[Model, Path] | None,
+    method: Method,
+    model: tuple[Fitted, Path] | None,
     top: int,
     output: Path | None,
 ) -> int:
@@ -45,33 +40,33 @@ def scan(
         outputs.table_format(output)
         inputs = source.patterns + ([glob.escape(str(model[1]))] if model else [])
         outputs.refuse_overwrites([output], inputs)
-    needs = needs_of(detector, model and model[0], is_check=False)
-    rows = _read(source, needs)
+    fitted = model[0] if model else None
+    rows = _read(source, needs := needs_of(method, fitted, is_check=False))
     if _is_blank(rows, needs):
         results, judged = pl.DataFrame(schema={**rows.collect_schema(), **VERDICT}), 0
     else:
-        with reading(source), terminal.progress(f"Scoring with {detector.name}"):
+        with reading(source), terminal.progress(f"Scoring with {method.name}"):
             # Streamed through a model, rows would have their cluster ids restart in each chunk.
-            whole: Any = rows.collect() if isinstance(detector, RowDetector) else rows
-            results = on_frame(whole, detector, model and model[0]).lazy().collect()
-        judged = _show(rows, detector, results, top)
+            whole: Any = rows.collect() if method.per_row else rows
+            results = on_frame(whole, method, fitted).lazy().collect()
+        judged = _show(rows, method, results, top)
     if output:
         outputs.write_table(results.lazy(), output)
         terminal.say(f"Wrote {len(results):,} rows to {output}.")
     return 0 if judged else TOO_LITTLE
 
 
-def fit(source: Source, detector: Detector, output: Path) -> None:
+def fit(source: Source, method: Method, output: Path) -> None:
     outputs.refuse_overwrites([output], source.patterns)
-    rows = _read(source, needs := needs_of(detector, None, is_check=False))
+    rows = _read(source, needs := needs_of(method, None, is_check=False))
     if _is_blank(rows, needs):
         raise TooLittleDataError("There is nothing to fit a model to.")
-    with reading(source), terminal.progress(f"Fitting {detector.name}"):
-        model = fit_detector(rows, detector)
-    _show_columns(rows, detector)
+    with reading(source), terminal.progress(f"Fitting {method.name}"):
+        model = Model(bind(method, rows.collect_schema()).fit(rows))
+    _show_columns(rows, method)
     output.parent.mkdir(parents=True, exist_ok=True)
     model.save(output)
-    terminal.say(f"Saved the {detector.name} model to {output}.")
+    terminal.say(f"Saved the {method.name} model to {output}.")
 
 
 def demo(output: Path | None) -> None:
@@ -89,14 +84,14 @@ def demo(output: Path | None) -> None:
         "look-alike payments and a day on which a till stuck at 9.99."
     )
     daily = {"time": "ts", "every": "1d"}
-    for title, detector in [
-        ("Strange rows", make_detector("knmod", None, group_by="merchant")),
-        ("Strange days", make_detector("collective", "amount", group_by="merchant", **daily)),
+    for title, method in [
+        ("Strange rows", make_method("knmod", None, group_by="merchant")),
+        ("Strange days", make_method("collective", "amount", group_by="merchant", **daily)),
     ]:
         terminal.say(f"\n{title}")
         with terminal.progress("Scoring (the first use compiles for a few seconds)"):
-            results = on_frame(payments, detector)
-        _show(payments.lazy(), detector, results, top=10)
+            results = on_frame(payments, method)
+        _show(payments.lazy(), method, results, top=10)
     terminal.say("\nNext, a file of your own: polars-outliers scan FILE")
 
 
@@ -110,20 +105,20 @@ def _read(source: Source, needs: Needs) -> pl.LazyFrame:
 
 def _is_blank(rows: pl.LazyFrame, needs: Needs) -> bool:
     """With no rows, a text file does not even show which columns the default features are."""
-    if not needs.every_number or set(default_features(rows)) - set(needs.roles):
+    if not needs.every_number or set(quantities(rows.collect_schema())) - set(needs.roles):
         return False
     return rows.head(1).collect().is_empty()
 
 
-def _show(rows: pl.LazyFrame, detector: Detector, results: pl.DataFrame, top: int) -> int:
+def _show(rows: pl.LazyFrame, method: Method, results: pl.DataFrame, top: int) -> int:
     """Returns how many rows or windows were judged."""
-    used = _show_columns(rows, detector)
-    if detector.suffix:
+    used = _show_columns(rows, method)
+    if method.suffix:
         added = [name for name in results.columns if name not in rows.collect_schema()]
         results = results.with_columns(
-            results[name].alias(name.removesuffix(detector.suffix)) for name in added
+            results[name].alias(name.removesuffix(method.suffix)) for name in added
         ).drop(added)
-    noun = "windows" if getattr(detector, "output", None) == "windows" else "rows"
+    noun = "rows" if method.per_row else f"{pipeline(method).unit}s"
     flagged = results.filter("is_outlier")
     judged = len(results) - results["outlier_score"].null_count()
     terminal.say(f"{len(flagged):,} of {judged:,} {noun} flagged.")
@@ -136,21 +131,17 @@ def _show(rows: pl.LazyFrame, detector: Detector, results: pl.DataFrame, top: in
     return judged
 
 
-def _show_columns(rows: pl.LazyFrame, detector: Detector) -> list[str]:
+def _show_columns(rows: pl.LazyFrame, method: Method) -> list[str]:
     schema = rows.collect_schema()
-    named = {
-        option: expand(schema, getattr(detector, option), option)
-        for option in detector.column_options
-    }
-    uses_defaults = isinstance(detector, RowDetector) and detector.features is None
-    if isinstance(detector, RowDetector):
-        named["features"] = select_columns(schema, detector).features
+    bound = bind(method, schema)
+    named, used = bound.columns, bound.reads
     parts = [
         f"{option.replace('_', ' ')}: {_listed(names)}" for option, names in named.items() if names
     ]
-    terminal.say(f"{detector.name}, {'; '.join(parts)}")
-    used = named.pop("group_by") + [name for names in named.values() for name in names]
-    if uses_defaults and (unused := [name for name in schema if name not in used]):
+    terminal.say(f"{method.name}, {'; '.join(parts)}")
+    if getattr(method, method.subject) is None and (
+        unused := [name for name in schema if name not in used]
+    ):
         head = rows.head(1000).collect()
         terminal.say(f"Not used: {_listed([f'{name} ({_kind(head[name])})' for name in unused])}")
     return used

@@ -12,9 +12,9 @@ from polars_outliers.runtime.threads import run_pieces
 
 # No direction counts as thinner than this share of the features' own variances.
 _RIDGE = 1e-3
-_THIN = 0.4
-_WILD = 3.0
-_PIECE_ROWS = 2048
+_THIN = 0.4  # of its variance before cleaning; tuned on `benchmarks flag_rates`
+_WILD = 3.0  # standard deviations
+_PIECE_ROWS = 2048  # tuned on `benchmarks shapes`
 
 
 def work_per_row(features: int) -> int:

@@ -11,9 +11,19 @@ from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.search.approximate import make_index
 from polars_outliers.search.index import Index
+from polars_outliers.search.metric import Metric
 
 State = dict[str, NDArray[Any]]
-_MOST_EXCEPTIONS = 20
+_MOST_EXCEPTIONS = 20  # the default k, which is also KNMOD's least cluster limit
+
+
+class Layout(NamedTuple):
+    """What the points' dimensions are. A feature may have several, which are adjacent."""
+
+    features: Ints  # per dimension, the place of its feature
+    judged: Ints  # the dimensions with each use
+    context: Ints
+    codes: Ints  # of context that is categorical
 
 
 @dataclass(frozen=True)
@@ -23,15 +33,13 @@ class Points:
     values: Floats
     groups: Groups
     copies: Ints
-    manhattan: bool = False
+    metric: Metric = Metric.EUCLIDEAN
     search: str = "exact"
-    # The columns are the features, then this much numeric context, then this many category codes.
-    context: int = 0
-    categorical: int = 0
+    layout: Any = None  # a Layout, except in the points that a model keeps
 
     @cached_property
     def index(self) -> Index:
-        return make_index(self.values, self.groups, self.manhattan, self.search)
+        return make_index(self.values, self.groups, self.metric, self.search)
 
     @cached_property
     def group_rows(self) -> Ints:
@@ -46,7 +54,7 @@ class Points:
 class Scores(NamedTuple):
     values: Floats  # per point: finite, 0 or more, and higher for stranger points
     state: State  # what a model needs in order to score new points
-    extras: tuple[Floats, ...] = ()  # per point: the detector's `extra_columns`
+    extras: tuple[Floats, ...] = ()  # per point: the detector's own result columns
     kept: Ints | None = None  # the ascending points that a model keeps, if not all
     clusters: Ints | None = None  # points with one label are reported together when flagged
 
@@ -76,11 +84,11 @@ def evenly(sizes: Ints) -> Floats:
     return (draws.positions + 0.4321) / draws.per_row(sizes)
 
 
-def votes(copies: Ints) -> Ints:
-    """A point's say in what is typical: one vote, and one more for each doubling of its copies.
+def copy_weights(copies: Ints) -> Ints:
+    """A point's weight in an average: 1, and 1 more for each doubling of its copies.
 
-    Counting rows would let one common price define normal; counting points would let a few stray
-    values outvote the five prices that nearly every row has.
+    Weighing by rows would let one common price define normal. Weighing points equally would let a
+    few stray values outweigh the five prices that nearly every row has.
     """
     return np.frexp(copies)[1].astype(np.int64)
 
@@ -103,16 +111,16 @@ def lift_exceptions(scores: Floats, points: Points) -> Floats:
     return scores
 
 
-def sorted_votes(values: Floats, copies: Ints, groups: Groups) -> tuple[Floats, Groups]:
-    """Each point's value once per vote, ascending within each group."""
+def sorted_by_weight(values: Floats, copies: Ints, groups: Groups) -> tuple[Floats, Groups]:
+    """Each point's value once per unit of its weight, ascending within each group."""
     if copies.max(initial=1) == 1 == copies.min(initial=1):
         return groups.sort(values), groups
-    weights = votes(copies)
-    ballots = Groups.of_sizes(groups.sum(weights).astype(np.int64))
-    return ballots.sort(np.repeat(values, weights)), ballots
+    weights = copy_weights(copies)
+    repeated = Groups.of_sizes(groups.sum(weights).astype(np.int64))
+    return repeated.sort(np.repeat(values, weights)), repeated
 
 
-def voted_median(values: Floats, copies: Ints, groups: Groups) -> Floats:
+def weighted_median(values: Floats, copies: Ints, groups: Groups) -> Floats:
     """Per group."""
-    ascending, ballots = sorted_votes(values, copies, groups)
-    return ballots.quantile(ascending, 0.5)
+    ascending, repeated = sorted_by_weight(values, copies, groups)
+    return repeated.quantile(ascending, 0.5)

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_outliers.bound import Content
 from polars_outliers.errors import ModelError
+from polars_outliers.models.migrations import MIGRATIONS
 from polars_outliers.runtime.atomic import replacing
 
-FORMAT, VERSION = "polars-outliers model", 1
+FORMAT, VERSION = "polars-outliers model", 2
 _HEADER = "model.json"
-Content = dict[str, Any]
 
 
 def write(path: Path, content: Content) -> None:
@@ -54,9 +55,10 @@ def read(path: Path, build: Any) -> Any:
             if header["format"] != FORMAT:
                 raise KeyError(FORMAT)
             if header["version"] <= VERSION:
-                return build(
-                    json.loads(text, object_hook=lambda part: _fetch(archive, part))["model"]
-                )
+                content = json.loads(text, object_hook=lambda part: _fetch(archive, part))["model"]
+                for version in range(header["version"], VERSION):
+                    content = MIGRATIONS[version](content)
+                return build(content)
     except OSError as error:
         raise ModelError(f"Cannot read the model {path}: {error.strerror or error}.") from None
     except (

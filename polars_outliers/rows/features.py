@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_outliers.columns.values import fits_python, time_text
 from polars_outliers.errors import ColumnError
 from polars_outliers.runtime.arrays import Floats, Ints
 
 _EXACT_IN_FLOAT = 2**53
-_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-_DAYS_SHOWN = (-719_162, 2_932_896)  # years 1 to 9999
 _PHYSICAL_RANGES: dict[object, tuple[int, int]] = {
     pl.Time: (0, 86_400 * 10**9 - 1),
     pl.Date: (1 - 2**31, 2**31 - 1),
@@ -33,8 +32,9 @@ class Feature:
         ).alias("")  # Series methods read a name such as ^a.*$ as a pattern
         self.numbers: Floats
         if is_categorical:
+            column = self._column
             whole = column.dtype.is_float() and (column.drop_nans() % 1 == 0).all()
-            text = (column.cast(pl.Int64, strict=False) if whole else column).cast(pl.String)
+            text = _text(column.cast(pl.Int64, strict=False) if whole else column)
             self.coding = coding or Coding(text.unique().sort(), 0)
             levels = self.coding.levels
             codes = text.replace_strict(levels, np.arange(len(levels), dtype=float), default=-1.0)
@@ -45,6 +45,11 @@ class Feature:
         if self.coding.origin:
             physical = _from_origin(physical, self.coding.origin)
         self.numbers = physical.cast(pl.Float64).to_numpy()
+
+    @property
+    def dimensions(self) -> list[Floats]:
+        """Its coordinates in the space where rows are compared."""
+        return [self.numbers]
 
     def show_rows(self, rows: Ints, gaps: Floats) -> list[str]:
         """The values of some rows, with enough digits to show a difference of `gaps`."""
@@ -111,14 +116,15 @@ def _round(number: float, gap: float) -> str:
     return np.format_float_positional(round(number, decimals) + 0.0, trim="-")
 
 
+def _text(values: pl.Series) -> pl.Series:
+    if isinstance(values.dtype, pl.Duration):
+        return values.dt.to_string("polars")
+    if values.dtype.is_temporal() and not fits_python(values).all():
+        return time_text(values)
+    return values.cast(pl.String)
+
+
 def _as_text(values: pl.Series) -> list[str]:
-    dtype = values.dtype
-    if isinstance(dtype, pl.Duration):
-        return values.dt.to_string("polars").to_list()
-    if isinstance(dtype, pl.Date | pl.Datetime):
-        per_day = 86_400 * _SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
-        in_calendar = (values.to_physical() // per_day).is_between(*_DAYS_SHOWN)
-        layout = "%Y-%m-%d" if per_day == 1 else "%Y-%m-%d %H:%M:%S%.f"
-        text = pl.select(pl.when(in_calendar).then(values).dt.to_string(layout)).to_series()
-        return text.fill_null("beyond the calendar").to_list()
-    return values.cast(pl.String).to_list()
+    if isinstance(values.dtype, pl.Datetime) and fits_python(values).all():
+        return values.dt.to_string("%Y-%m-%d %H:%M:%S%.f").to_list()
+    return _text(values).to_list()

@@ -2,26 +2,27 @@
 
 import numpy as np
 
-from polars_outliers.detectors.points import Points, sorted_votes
+from polars_outliers.detectors.points import Points, sorted_by_weight
 from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, step
 
 _TRUSTED_SHARE = 2 / 3
 _DIFFERENT = 1.0001
-_FEW_VOTES, _FEW_SHARE = 3, 0.002
+_FEW_SCORES, _FEW_SHARE = 3, 0.002
 
 
 def automatic_cuts(scores: Floats, points: Points) -> Floats:
-    ascending, ballots = sorted_votes(scores, points.copies, points.groups)
-    return _forward_search(ascending, ballots.offsets, points.group_rows)
+    ascending, repeated = sorted_by_weight(scores, points.copies, points.groups)
+    return _forward_search(ascending, repeated.offsets, points.group_rows)
 
 
-def cuts_for_share(scores: Floats, points: Points, share: float) -> Floats:
+def cuts_for_share(scores: Floats, copies: Ints, groups: Groups, share: float) -> Floats:
     """The cut that flags as near to `share` of each group's rows as equal scores allow."""
-    groups, rows = points.groups, points.group_rows
+    rows = groups.sum(copies)
     order = groups.argsort(scores)
     ascending = scores[order]
-    rows_above = groups.per_row(np.cumsum(rows)) - np.cumsum(points.copies[order])
+    rows_above = groups.per_row(np.cumsum(rows)) - np.cumsum(copies[order])
     last_of_tie = (rows_above == 0) | (ascending != np.roll(ascending, -1))
     miss = np.where(last_of_tie, np.abs(rows_above - groups.per_row(share * rows)), np.inf)
     best = miss == groups.per_row(groups.quantile(groups.sort(miss), 0.0))
@@ -46,7 +47,7 @@ def _forward_search(ascending: Floats, offsets: Ints, rows: Ints) -> Floats:
             cut, far = _fences(scores, trusted, rows[group])
             while admitted < len(scores):
                 left = len(scores) - admitted
-                many = left > max(_FEW_VOTES, _FEW_SHARE * len(scores))
+                many = left > max(_FEW_SCORES, _FEW_SHARE * len(scores))
                 wide = far * (1 + 1.5 * left / len(scores))
                 if scores[admitted] > (max(cut, wide) if many else cut):
                     break

@@ -16,9 +16,9 @@ from polars_outliers.search.index import Index
 
 # The middle of three donors' values, so that an outlier cannot hand on its own.
 _DONORS_PER_GAP = 3
-_DONOR_VALUES = 2**15
-_FEWEST_DONORS = 128
-_NUDGE = 1e-4
+_DONOR_VALUES = 2**15  # tuned on `benchmarks shapes`
+_FEWEST_DONORS = 128  # two leaves of the tree
+_NUDGE = 1e-4  # of a scaled feature: far above rounding, and far below a real difference
 
 
 def complete(cases: Points, seed: int) -> tuple[Points, Ints]:
@@ -43,20 +43,24 @@ def _fill(values: Floats, groups: Groups, seed: int) -> Floats:
     nudge = np.append(_NUDGE * np.random.default_rng(seed).normal(size=features), 0.0)
     sample_size = max(int(_DONOR_VALUES / features**1.6), _FEWEST_DONORS)
     for feature in np.argsort(gaps.sum(axis=0), kind="stable"):
-        needy = np.flatnonzero(gaps[:, feature])
-        if not len(needy):
+        incomplete = np.flatnonzero(gaps[:, feature])
+        if not len(incomplete):
             continue
         places = np.flatnonzero(~gaps[line, feature])
-        able = groups.subset(places)
-        places = places[able.positions % able.per_row(1 + able.sizes // sample_size) == 0]
-        filled[needy, feature] = 0.0  # stays where no row of the group has the feature
+        donating = groups.subset(places)
+        places = places[
+            donating.positions % donating.per_row(1 + donating.sizes // sample_size) == 0
+        ]
+        filled[incomplete, feature] = 0.0  # stays where no row of the group has the feature
         if len(places):
-            takers = filled[needy] + nudge
-            takers[:, feature] = np.nan
+            recipients = filled[incomplete] + nudge
+            recipients[:, feature] = np.nan
             donors = _donor_index(filled[line[places]], groups.subset(places))
-            found = donors.query(takers, groups.subset(needy), _DONORS_PER_GAP).points
+            found = donors.query(recipients, groups.subset(incomplete), _DONORS_PER_GAP).points
             served = found[:, 0] >= 0
-            filled[needy[served], feature] = middle_values(donors.points[:, feature], found[served])
+            filled[incomplete[served], feature] = middle_values(
+                donors.points[:, feature], found[served]
+            )
     return np.ascontiguousarray(filled[:, :features])
 
 

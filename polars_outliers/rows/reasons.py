@@ -10,8 +10,7 @@ from polars_outliers.rows.scaling import Scales
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 
 NO_FEATURES = "not judged: every feature is missing"
-UNKNOWN_GROUP = "not judged: its group is unknown to the model"
-_MOST_DRIVERS = 3
+_MOST_DRIVERS = 3  # as many as fit on one line
 _DRIVER_SHARE = 0.4  # of the largest gap
 
 
@@ -32,22 +31,22 @@ def unlike_usual(
     features: list[Feature], rows: Ints, cases: Points, usual: Floats, scales: Scales, wording: str
 ) -> list[str]:
     """Name the features in which each case is furthest from `usual`, and then its context."""
-    judged = len(features) - cases.context - cases.categorical
-    gaps, group_ids = (
-        np.nan_to_num(np.abs(cases.values - usual)[:, :judged], nan=-1.0),
-        cases.groups.ids,
-    )
+    layout, group_ids = cases.layout, cases.groups.ids
+    # A feature with several dimensions is as far off as the furthest of them.
+    owners, first = np.unique(layout.features[layout.judged], return_index=True)
+    apart = np.nan_to_num(np.abs(cases.values - usual)[:, layout.judged], nan=-1.0)
+    gaps = np.maximum.reduceat(apart, first, axis=1)
     ranked = np.argsort(-gaps, axis=1, kind="stable")[:, :_MOST_DRIVERS]
     sizes = np.take_along_axis(gaps, ranked, axis=1)
     drives = sizes > _DRIVER_SHARE * sizes[:, :1]
     drives[:, 0] = True
     phrases = np.full(ranked.shape, "", dtype=object)
     for place in np.unique(ranked[drives]):
-        feature = features[place]
+        feature, dimension = features[owners[place]], layout.judged[first[place]]
         named, ranks = np.nonzero(drives & (ranked == place))
-        centre, spread = (part[place, group_ids[named]] for part in scales[:2])
+        centre, spread = (part[dimension, group_ids[named]] for part in scales[:2])
         spread = np.where(spread < np.inf, spread, 0.0)
-        near = centre + spread * usual[named, place]
+        near = centre + spread * usual[named, dimension]
         gap = spread * gaps[named, place]
         phrases[named, ranks] = [
             f"{feature.name} {value}, {wording} {expected}"
@@ -56,9 +55,8 @@ def unlike_usual(
             )
         ]
     texts = list(map(_join, phrases.tolist()))
-    context = sorted(features[judged:], key=lambda feature: not feature.is_categorical)[
-        :_MOST_DRIVERS
-    ]
+    given_by = layout.features[np.append(layout.codes, layout.context)]
+    context = [features[place] for place in dict.fromkeys(given_by)][:_MOST_DRIVERS]
     if not context:
         return texts
     given = [

@@ -1,10 +1,12 @@
 """The result columns of a row detector while they are being filled in."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_outliers.columns.names import result_schema
+from polars_outliers.columns.results import CLUSTER, VERDICT
 from polars_outliers.detectors.base import RowDetector
 from polars_outliers.runtime.arrays import Floats, Ints
 
@@ -15,7 +17,9 @@ class Results:
     def __init__(self, height: int, detector: RowDetector) -> None:
         self._detector = detector
         self.scores: Floats = np.full(height, np.nan)
-        self.extras = [np.full(height, np.nan) for _ in detector.extra_columns]
+        self.extras = [
+            np.full(height, np.nan) for name in detector.results if name not in VERDICT | CLUSTER
+        ]
         self.clusters: Ints = np.full(height, -1)
         self.cuts: Floats = np.empty(0)  # of the groups that were judged
         self._texts: list[str | None] = [None]
@@ -25,7 +29,7 @@ class Results:
         self._text_of_row[rows] = len(self._texts) + choice
         self._texts.extend(texts)
 
-    def to_frame(self, suffix: str) -> pl.DataFrame:
+    def to_frame(self, names: Iterable[str]) -> pl.DataFrame:
         flagged = self.clusters >= 0
         columns = [
             pl.Series(self.scores, nan_to_null=True),
@@ -35,7 +39,6 @@ class Results:
         ]
         if self._detector.finds_clusters:
             columns += self._numbered_clusters(np.flatnonzero(flagged))
-        names = result_schema(type(self._detector), suffix)
         return pl.DataFrame(dict(zip(names, columns, strict=True)))
 
     def _numbered_clusters(self, rows: Ints) -> list[pl.Series]:

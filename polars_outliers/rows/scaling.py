@@ -12,12 +12,12 @@ from polars_outliers.runtime.threads import run_ranges
 
 # Robustly scaled values snap to this grid, so that 0.1 + 0.2 is a copy of 0.3.
 _GRID = 2.0**-32
-_CAP_QUANTILE, _CAP_FACTOR = 0.75, 3.0
-_MODE_STEPS, _GAP_FACTOR, _MOST_SHRINKAGE = 32, 4.0, 50.0
-_BLOCK_ROWS = 128
-_LARGE_OFFSET = 100.0
+_CAP_QUANTILE, _CAP_FACTOR = 0.75, 3.0  # caps a normal feature at 3.5 standard deviations
+_MODE_STEPS, _GAP_FACTOR, _MOST_SHRINKAGE = 32, 4.0, 50.0  # tuned on `benchmarks accuracy`
+_BLOCK_ROWS = 128  # tuned on `benchmarks shapes`
+_LARGE_OFFSET = 100.0  # in interquartile ranges: it costs a float two digits
 _SAME_VALUE = 2e-7  # a float32 copy of a value is this near to it
-_VALUES_PER_TASK = 100_000
+_VALUES_PER_TASK = 100_000  # about a millisecond of work
 
 
 class Scales(NamedTuple):
@@ -27,19 +27,19 @@ class Scales(NamedTuple):
     jump: Floats  # added to a new value that differs from a column which was constant
 
 
-def measure_scales(columns: Floats, groups: Groups, method: str, coded: int = 0) -> Scales:
-    """`columns` is (feature, row), finite or NaN. The last `coded` ones are left as they are."""
-    shape = (len(columns), len(groups))
+def measure_scales(columns: Floats, groups: Groups, method: str, codes: Ints) -> Scales:
+    """`columns` is (feature, row), finite or NaN. Category `codes` are left as they are."""
+    shape, measured = (len(columns), len(groups)), np.setdiff1d(range(len(columns)), codes)
     scales = Scales(np.zeros(shape), np.ones(shape), np.zeros(shape), np.zeros(shape))
 
     def measure(start: int, stop: int) -> None:
-        for feature in range(start, stop):
+        for feature in measured[start:stop]:
             ascending = groups.sort(columns[feature])
             parts = (part[feature] for part in scales)
             _measure_groups(ascending, groups.offsets, method == "robust", *parts)
 
     if method != "none":
-        run_ranges(measure, len(columns) - coded, 1 + _VALUES_PER_TASK // columns.shape[1])
+        run_ranges(measure, len(measured), 1 + _VALUES_PER_TASK // columns.shape[1])
     return scales
 
 

@@ -1,112 +1,30 @@
-"""Run a row detector on a table, or fit one and score other tables. Every surface ends up here."""
-
-from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import NamedTuple
+"""From a table to the points that a detector scores, and from their scores back to its rows."""
 
 import numpy as np
 import polars as pl
 
 from polars_outliers.columns import keys as grouping
-from polars_outliers.columns.names import Schema, Selection, by_name, select_columns
-from polars_outliers.columns.types import check_types, check_unscaled_values
+from polars_outliers.columns.results import UNKNOWN_GROUP
+from polars_outliers.columns.types import check_unscaled_values
 from polars_outliers.detectors.base import RowDetector, StreamingDetector
-from polars_outliers.detectors.points import Points, Scores
-from polars_outliers.errors import TooLittleDataError
+from polars_outliers.detectors.points import Layout, Points, Scores
 from polars_outliers.rows import reasons, verdicts
-from polars_outliers.rows.features import Coding, Feature
+from polars_outliers.rows.features import Feature
+from polars_outliers.rows.fitted import FittedRows
 from polars_outliers.rows.results import Results
-from polars_outliers.rows.scaling import Scales, apply_scales, measure_scales
+from polars_outliers.rows.scaling import apply_scales, measure_scales
+from polars_outliers.rows.selection import Selection
 from polars_outliers.runtime.arrays import Ints
-from polars_outliers.runtime.calls import calling
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.distinct import collapse
 
-_VALUES_PER_TASK = 100_000
+_VALUES_PER_TASK = 100_000  # about a millisecond of work
 # Beside the square of a larger value, float64 keeps under ten digits of an ordinary one.
 _SUMS_IN_ANY_ORDER = 1e3
 
 
-class Fitted(NamedTuple):
-    """All that is needed to score new rows."""
-
-    detector: RowDetector
-    selection: Selection
-    codings: list[Coding]
-    keys: pl.DataFrame  # a row per group
-    scales: Scales
-    baseline: verdicts.Baseline
-
-
-def plan(schema: Schema, detector: RowDetector) -> Selection:
-    """Choose and check the columns, without reading a row."""
-    selection = select_columns(schema, detector)
-    check_types(schema, selection)
-    return selection
-
-
-def read(frame: pl.DataFrame | pl.LazyFrame, selection: Selection) -> pl.DataFrame:
-    return frame.lazy().select(map(by_name, selection.measured + selection.keys)).collect()
-
-
-def judge(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> Results:
-    with _calling(frame, detector):
-        table = _Table(frame, detector, selection)
-        if len(table.rows):
-            table.report(*verdicts.learn(detector, table.cases, for_model=False))
-    return table.results
-
-
-def fit(frame: pl.DataFrame, detector: RowDetector, selection: Selection) -> Fitted:
-    table = _Table(frame, detector, selection)
-    if not len(table.rows):
-        raise TooLittleDataError(
-            f"There is nothing to fit: of {frame.height:,} rows, no group has "
-            f"{detector.fewest_rows} with a finite feature."
-        )
-    with _calling(frame, detector):
-        baseline = verdicts.learn(detector, table.cases, for_model=True)[0]
-    # Selectors and defaults are settled here, so that scoring reads the same columns.
-    named = {
-        "features": selection.features,
-        "group_by": selection.keys,
-        "given": selection.context + selection.categorical,
-        "categorical": selection.categorical,
-    }
-    detector = replace(detector, **{option: named[option] for option in detector.column_options})  # type: ignore[arg-type]
-    codings = [feature.coding for feature in table.features]
-    return Fitted(
-        detector, selection, codings, grouping.portable(table.keys), table.scales, baseline
-    )
-
-
-def score(frame: pl.DataFrame, fitted: Fitted) -> Results:
-    detector, baseline = fitted.detector, fitted.baseline
-    with _calling(frame, detector):
-        table = _Table(frame, detector, fitted.selection, fitted)
-        if len(table.rows):
-            table.report(baseline, verdicts.apply(detector, baseline, table.cases))
-    return table.results
-
-
-def advance(frame: pl.DataFrame, fitted: Fitted) -> Fitted:
-    """Learn from the rows that the model does not flag."""
-    detector, baseline = fitted.detector, fitted.baseline
-    assert isinstance(detector, StreamingDetector)
-    table = _Table(frame, detector, fitted.selection, fitted)
-    if not len(table.rows):
-        return fitted
-    scores = verdicts.apply(detector, baseline, table.cases).values
-    normal = table.cases.take(np.flatnonzero(scores <= table.cases.groups.per_row(baseline.cuts)))
-    return fitted._replace(baseline=baseline._replace(state=detector.learn(baseline.state, normal)))
-
-
-def _calling(frame: pl.DataFrame, detector: RowDetector) -> AbstractContextManager[None]:
-    return calling(f"{detector.name} on {frame.height:,} rows")
-
-
-class _Table:
+class Table:
     """A table's usable rows, grouped, scaled and collapsed into distinct cases."""
 
     def __init__(
@@ -114,9 +32,9 @@ class _Table:
         frame: pl.DataFrame,
         detector: RowDetector,
         selection: Selection,
-        fitted: Fitted | None = None,
+        fitted: FittedRows | None = None,
     ) -> None:
-        self._detector, self._judged = detector, len(selection.features)
+        self._detector = detector
         columns = [frame.get_column(name) for name in selection.measured]
         if detector.scale == "none":
             check_unscaled_values(columns)
@@ -128,26 +46,28 @@ class _Table:
             )
             for place, column in enumerate(columns)
         ]
+        self._dimensions = [part for feature in self.features for part in feature.dimensions]
+        self._layout = _lay_out(self.features, selection)
         self.results = Results(frame.height, detector)
         keys = grouping.key_table(frame, selection.keys)
         if fitted and keys.width:
             ids = grouping.find_groups(keys, fitted.keys, selection.keys)
             self.rows, self._groups = grouping.rows_of_groups(ids, len(fitted.keys))
-            self.results.explain(np.flatnonzero(ids < 0), [reasons.UNKNOWN_GROUP], 0)
+            self.results.explain(np.flatnonzero(ids < 0), [UNKNOWN_GROUP], 0)
         else:
             self.rows, self._groups, self.keys = grouping.group_rows(keys, frame.height)
         self._set_aside_unusable(frame.height)
         if not fitted:
             self._set_aside_small_groups()
         if len(self.rows):
-            self._collapse(selection, fitted)
+            self._collapse(fitted)
 
     def _set_aside_unusable(self, height: int) -> None:
         infinite, empty, results = np.zeros(height, bool), np.ones(height, bool), self.results
-        for place, feature in enumerate(self.features):
+        for feature in self.features:
             infinite |= np.isinf(feature.numbers)
-            if place < self._judged:
-                empty &= np.isnan(feature.numbers)
+        for dimension in self._layout.judged:
+            empty &= np.isnan(self._dimensions[dimension])
         results.explain(np.flatnonzero(empty), [reasons.NO_FEATURES], 0)
         if len(unbounded := np.flatnonzero(infinite)):
             where = np.column_stack(
@@ -168,25 +88,26 @@ class _Table:
             self.rows, self._groups = self.rows[judged], Groups.of_sizes(groups.sizes[large])
             self.keys = self.keys.filter(large) if len(self.keys) else self.keys
 
-    def _collapse(self, selection: Selection, fitted: Fitted | None) -> None:
-        numbers = np.empty((len(self.features), len(self.rows)))
+    def _collapse(self, fitted: FittedRows | None) -> None:
+        numbers = np.empty((len(self._dimensions), len(self.rows)))
 
         def gather(start: int, stop: int) -> None:
             for place in range(start, stop):
-                self.features[place].numbers.take(self.rows, out=numbers[place], mode="clip")
+                self._dimensions[place].take(self.rows, out=numbers[place], mode="clip")
 
         run_ranges(gather, len(numbers), 1 + _VALUES_PER_TASK // len(self.rows))
-        method, coded = self._detector.scale, len(selection.categorical)
+        method, layout = self._detector.scale, self._layout
         self.scales = (
-            fitted.scales if fitted else measure_scales(numbers, self._groups, method, coded)
+            fitted.scales if fitted else measure_scales(numbers, self._groups, method, layout.codes)
         )
         scaled, largest = apply_scales(numbers, self._groups, self.scales, method)
         # The order of the points settles ties between neighbours, and the rounding of sums.
         any_order = isinstance(self._detector, StreamingDetector) and largest < _SUMS_IN_ANY_ORDER
         distinct = collapse(scaled, self._groups, any_order)
         self._case_of_row: Ints = distinct.point_of_row
-        space = (self._detector.manhattan, self._detector.search_mode)
-        self.cases = Points(*distinct[:3], *space, len(selection.context), coded)
+        self.cases = Points(
+            *distinct[:3], self._detector.distance, self._detector.search_mode, layout
+        )
 
     def report(self, baseline: verdicts.Baseline, result: Scores) -> None:
         results, case_of_row = self.results, self._case_of_row
@@ -216,3 +137,11 @@ class _Table:
         results.clusters[rows] = (flagged if result.clusters is None else result.clusters[flagged])[
             place
         ]
+
+
+def _lay_out(features: list[Feature], selection: Selection) -> Layout:
+    owners = np.repeat(np.arange(len(features)), [len(one.dimensions) for one in features])
+    uses = (set(selection.features), set(selection.context), set(selection.categorical))
+    return Layout(
+        owners, *(np.flatnonzero([features[at].name in use for at in owners]) for use in uses)
+    )

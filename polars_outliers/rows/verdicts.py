@@ -11,7 +11,7 @@ from polars_outliers.detectors.base import (
     RowDetector,
     StreamingDetector,
 )
-from polars_outliers.detectors.points import Points, Scores, State, lift_exceptions, voted_median
+from polars_outliers.detectors.points import Points, Scores, State, lift_exceptions, weighted_median
 from polars_outliers.rows import flags, missing
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.calls import log
@@ -19,9 +19,9 @@ from polars_outliers.runtime.components import components
 from polars_outliers.search.approximate import ApproximateIndex
 from polars_outliers.search.index import Index
 
-_NEIGHBOURS_SHOWN = 5
-_EXACT_SHARE, _MOST_EXACT, _EXACT_ROUNDS = 0.045, 24_000, 3
-_CLUSTER_NEIGHBOURS, _CLUSTER_TIGHTNESS = 20, 0.5
+_NEIGHBOURS_SHOWN = 5  # their median withstands two strange ones
+_EXACT_SHARE, _MOST_EXACT, _EXACT_ROUNDS = 0.045, 24_000, 3  # tuned on `benchmarks scale`
+_CLUSTER_NEIGHBOURS, _CLUSTER_TIGHTNESS = 20, 0.5  # the default k, and half the way to a normal row
 
 
 class Baseline(NamedTuple):
@@ -88,7 +88,7 @@ def _with_exact_top(
             'so it was approximate. search="exact" or "approximate" makes the choice yours.'
         )
     count = min(int(_EXACT_SHARE * len(index.points)), _MOST_EXACT) // _EXACT_ROUNDS
-    typical = points.groups.per_row(voted_median(result.values, points.copies, points.groups))
+    typical = points.groups.per_row(weighted_median(result.values, points.copies, points.groups))
     for _ in range(_EXACT_ROUNDS):
         strangeness = np.where(index.is_exact, 0, (result.values / (typical + 1e-300))[index.order])
         index.make_exact(np.sort(np.argsort(-strangeness, kind="stable")[:count]))
@@ -137,5 +137,7 @@ def _cuts(detector: RowDetector, scores: Floats, points: Points) -> Floats:
     if detector.threshold is not None:
         return np.full(len(points.groups), float(detector.threshold))
     if detector.contamination is not None:
-        return flags.cuts_for_share(scores, points, float(detector.contamination))
+        return flags.cuts_for_share(
+            scores, points.copies, points.groups, float(detector.contamination)
+        )
     return detector.caution * flags.automatic_cuts(scores, points)

@@ -9,7 +9,7 @@ import numpy as np
 from polars_outliers.runtime.arrays import Floats
 from polars_outliers.runtime.jit import routine, step
 
-BLOCK = 128
+BLOCK = 128  # 1 kB a feature, so that a block of 30 stays in the first-level cache
 
 
 @routine

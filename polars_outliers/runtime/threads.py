@@ -19,8 +19,8 @@ from polars_outliers.runtime.calls import Progress, stop_if_interrupted
 from polars_outliers.runtime.groups import Groups
 
 T = TypeVar("T")
-_POLL_SECONDS, _GRACE_SECONDS = 0.05, 0.5
-_WORK_PER_TASK = 2_000_000
+_POLL_SECONDS, _GRACE_SECONDS = 0.05, 0.5  # well within the two seconds promised for Ctrl-C
+_WORK_PER_TASK = 2_000_000  # operations: about a millisecond of work
 
 
 @cache

@@ -11,20 +11,21 @@ from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.index import Index, Neighbours
 from polars_outliers.search.kdtree import subtrees
 from polars_outliers.search.leaves import Nearest
+from polars_outliers.search.metric import Metric
 from polars_outliers.search.probe import probe
 from polars_outliers.search.simd import LANES
 from polars_outliers.search.walk import Queries, Rules
 
-_PROBED_LEAVES, _CELL_LEAVES = 128, 4
-_QUERIES_PER_ROUND, _QUERIES_PER_TASK = 16_384, 2048
+_PROBED_LEAVES, _CELL_LEAVES = 128, 4  # tuned on `benchmarks scale`
+_QUERIES_PER_ROUND, _QUERIES_PER_TASK = 16_384, 2048  # tuned on `benchmarks scale`
 # "auto" is exact up to this many comparisons of two values: about two minutes on two cores.
 MOST_EXACT_WORK = 4e12
 _WORTHWHILE_LEAVES = 160  # scanned by each query of an exact search
 
 
-def make_index(points: Floats, groups: Groups, manhattan: bool, search: str) -> Index:
+def make_index(points: Floats, groups: Groups, metric: Metric, search: str) -> Index:
     """The choice follows from the points alone, so a model makes the same one when it is loaded."""
-    index, sizes, features = Index(points, groups, manhattan), groups.sizes, points.shape[1]
+    index, sizes, features = Index(points, groups, metric), groups.sizes, points.shape[1]
     allowed = {"exact": np.inf, "auto": MOST_EXACT_WORK, "approximate": 0}[search]
     large = np.flatnonzero(sizes > 2.5 * _WORTHWHILE_LEAVES * LANES)
     if np.sum(sizes[large] ** 2.0) * features / 2 <= allowed:
@@ -34,7 +35,7 @@ def make_index(points: Floats, groups: Groups, manhattan: bool, search: str) -> 
     if work[scanned > _WORTHWHILE_LEAVES].sum() <= allowed:
         return index
     del index
-    return ApproximateIndex(points, groups, manhattan)
+    return ApproximateIndex(points, groups, metric)
 
 
 class ApproximateIndex(Index):
@@ -42,8 +43,8 @@ class ApproximateIndex(Index):
 
     oblique = True
 
-    def __init__(self, points: Floats, groups: Groups, manhattan: bool = False) -> None:
-        super().__init__(points, groups, manhattan)
+    def __init__(self, points: Floats, groups: Groups, metric: Metric = Metric.EUCLIDEAN) -> None:
+        super().__init__(points, groups, metric)
         self._found: Neighbours | None = None
         self.is_exact = np.zeros(len(points), bool)
 
@@ -72,7 +73,7 @@ class ApproximateIndex(Index):
         rows = Groups(forest.leaf_rows[edges])
         centres = rows.sum(self.points) / rows.sizes[:, None]
         cells = Groups(np.searchsorted(edges, forest.group_leaves))
-        index = make_index(centres, cells, forest.manhattan, "approximate")
+        index = make_index(centres, cells, forest.metric, "approximate")
         leaves = edges[:-1, None] + np.arange(_CELL_LEAVES)
         leaves = np.where(leaves < edges[1:, None], leaves, -1)[index.order]
         return index, np.pad(leaves, ((0, 1), (0, 0)), constant_values=-1).astype(np.int32)

@@ -15,6 +15,7 @@ from polars_outliers.search.leaves import (
     kth_distance,
     rough_squares,
 )
+from polars_outliers.search.metric import Metric
 from polars_outliers.search.walk import Queries, Rules, offer_near
 
 _ROUNDING = 1e-14  # of a squared distance: a few dozen float64 roundings
@@ -79,8 +80,8 @@ def _box_square(forest: Forest, node: int, rules: Rules, queries: Queries, query
         below = forest.low[np.uint64(node), feature] - value
         above = value - forest.high[np.uint64(node), feature]
         gap = below if below > above else above
-        total += (gap if forest.manhattan else gap * gap) if gap > 0 else 0.0
-    return total * total if forest.manhattan else total
+        total += (gap if forest.metric == Metric.MANHATTAN else gap * gap) if gap > 0 else 0.0
+    return total * total if forest.metric == Metric.MANHATTAN else total
 
 
 @step

@@ -25,7 +25,7 @@ from polars_outliers.search.leaves import (
 )
 from polars_outliers.search.simd import LANES
 
-_TILE_LEAVES = 16
+_TILE_LEAVES = 16  # tuned on `benchmarks neighbours`
 
 
 def compare_all_pairs(forest: Forest, group: int, nearest: Nearest, progress: Progress) -> None:
@@ -78,7 +78,7 @@ def _compare_tiles(
                 while lanes:
                     point = begin + simd.first_lane(lanes)
                     lanes &= lanes - 1
-                    squared = exact_square(points, point, points, query, forest.manhattan)
+                    squared = exact_square(points, point, points, query, forest.metric)
                     offer(nearest, query, point, squared)
                     offer(nearest, point, query, squared)
                     limits[point - begin] = rough_limit(

@@ -10,7 +10,7 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.runtime.threads import run_ranges
 
-_VALUES_PER_TASK = 300_000
+_VALUES_PER_TASK = 300_000  # about a millisecond of work
 
 
 class Distinct(NamedTuple):

@@ -16,15 +16,16 @@ from polars_outliers.search.best_bin import best_bin_first
 from polars_outliers.search.brute import compare_all_pairs
 from polars_outliers.search.kdtree import MIXED, build_forest, leaf_widths, sole_labels
 from polars_outliers.search.leaves import Nearest
+from polars_outliers.search.metric import Metric
 from polars_outliers.search.simd import INSERT_WIDTH, LANES
 from polars_outliers.search.walk import HORIZON_LEAVES, Queries, Rules, walk
 
-_PACKETS_PER_TASK = range(16, 129)
-_BRUTE_FORCE_FEATURES = 12
-_BRUTE_FORCE_LEAVES = 64
-_PROBES, _USUAL_K = (4, 16), 20
-_COMPARISONS_PER_TASK = 4 * 10**9
-_NEW_POINT = -1
+_PACKETS_PER_TASK = range(16, 129)  # tuned on `benchmarks neighbours`
+_BRUTE_FORCE_FEATURES = 12  # tuned on `benchmarks shapes`
+_BRUTE_FORCE_LEAVES = 64  # tuned on `benchmarks shapes`
+_PROBES, _USUAL_K = (4, 16), 20  # trial walks, at the default k
+_COMPARISONS_PER_TASK = 4 * 10**9  # under a second, so that Ctrl-C is heard
+_NEW_POINT = -1  # a label that no indexed point has by default
 _FEWEST_LEAVES_TO_PRUNE = 16  # scanning this many costs a query a few microseconds
 # Brute force measures each pair once for both ends, so it wins once the tree scans about half.
 _BRUTE_FORCE_SCAN_SHARE = 0.55
@@ -46,10 +47,10 @@ class Index:
 
     oblique = False
 
-    def __init__(self, points: Floats, groups: Groups, manhattan: bool = False) -> None:
+    def __init__(self, points: Floats, groups: Groups, metric: Metric = Metric.EUCLIDEAN) -> None:
         points = np.ascontiguousarray(points, np.float64)
-        self._forest = build_forest(points, groups, manhattan, self.oblique)
-        self.groups = groups
+        self._forest = build_forest(points, groups, metric, self.oblique)
+        self.groups, self.metric = groups, metric
         self.points = self._forest.points
         self.order = self._forest.order
         mixed = np.full(len(self._forest.low), MIXED)

@@ -12,13 +12,14 @@ from polars_outliers.runtime.arrays import Floats, Ints, Singles
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.runtime.threads import run_ranges
+from polars_outliers.search.metric import Metric
 from polars_outliers.search.simd import LANES
 
-MAX_DEPTH = 40
-MIXED = -2
-_VARIANCE_SAMPLE = 128
-_DIRECTION_SAMPLE, _DIRECTION_TURNS = 2048, 6
-_LEAVES_PER_TASK = 256
+MAX_DEPTH = 40  # enough for 2**46 points
+MIXED = -2  # a label that no point has
+_VARIANCE_SAMPLE = 128  # tuned on `benchmarks neighbours`
+_DIRECTION_SAMPLE, _DIRECTION_TURNS = 2048, 6  # tuned on `benchmarks scale`
+_LEAVES_PER_TASK = 256  # about a millisecond of work
 # Rounding two float32 offsets moves a distance by at most this share of their length.
 OFFSET_ROUNDING = 2.0**-22
 
@@ -35,11 +36,11 @@ class Forest(NamedTuple):
     origin: Floats  # per leaf, since float32 cannot tell neighbours apart far from its origin
     blocks: Singles  # (leaf, feature, lane) offsets from the leaf's origin
     slack: Floats  # per leaf, the most that float32 offsets can add to a distance
-    manhattan: bool
+    metric: Metric
 
 
 def build_forest(
-    points: Floats, groups: Groups, manhattan: bool = False, oblique: bool = False
+    points: Floats, groups: Groups, metric: Metric = Metric.EUCLIDEAN, oblique: bool = False
 ) -> Forest:
     """Oblique splits follow the principal direction, which gives rounder leaves in worse boxes."""
     rows, leaves = groups.pieces(LANES)
@@ -56,7 +57,7 @@ def build_forest(
         origin=np.empty((leaf_count, features)),
         blocks=_aligned_blocks(leaf_count, features),
         slack=np.empty(leaf_count),
-        manhattan=manhattan,
+        metric=metric,
     )
     keys = np.empty(len(points))
     levels = _levels(leaves.offsets)
@@ -243,7 +244,7 @@ def _fill_leaves(start: int, stop: int, points: Floats, forest: Forest) -> None:
             for row in range(begin, end):
                 forest.blocks[leaf, feature, row - begin] = forest.points[row, feature] - origin
         forest.slack[leaf] = OFFSET_ROUNDING * np.sqrt(
-            extent * (points.shape[1] if forest.manhattan else 1)
+            extent * (points.shape[1] if forest.metric == Metric.MANHATTAN else 1)
         )
 
 

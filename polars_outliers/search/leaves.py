@@ -8,10 +8,11 @@ from polars_outliers.runtime.arrays import Floats, Ints, Position, Singles
 from polars_outliers.runtime.jit import kernel, routine, step
 from polars_outliers.search import simd
 from polars_outliers.search.kdtree import Forest
+from polars_outliers.search.metric import Metric
 from polars_outliers.search.simd import LANES, PIECE_LANES, PIECES, Lanes
 
-_SINGLE_ROUNDING = 2.0**-23
-_SMALLEST_SINGLE = 1e-36
+_SINGLE_ROUNDING = 2.0**-23  # float32's epsilon
+_SMALLEST_SINGLE = 1e-36  # a little above where float32 starts to lose digits
 BATCHED_FEATURES = 16  # with fewer, batching costs more than it saves
 
 
@@ -47,7 +48,7 @@ def rough_squares(forest: Forest, leaf: int, queries: Floats, query: Position) -
     """Squared float32 distances to a leaf's points, over the features that the query has."""
     features = queries.shape[1]
     total = simd.splat(0.0)
-    if forest.manhattan:
+    if forest.metric == Metric.MANHATTAN:
         for feature in range(features):
             offset = queries[np.uint64(query), feature] - forest.origin[np.uint64(leaf), feature]
             if offset == offset:
@@ -81,7 +82,7 @@ def batch_squares(forest: Forest, leaf: int, queries: Floats, count: int, batch:
         a, b, c, d = offsets[0], offsets[1], offsets[2], offsets[3]
         for lane in range(0, LANES, PIECE_LANES):
             total, start = simd.splat(0.0), leaf * features * LANES + lane
-            if forest.manhattan:
+            if forest.metric == Metric.MANHATTAN:
                 for at in range(features):
                     block = start + at * LANES
                     total = simd.add_gap_to_values(
@@ -106,9 +107,9 @@ def rough_limit(distance: float, slack: float, features: int) -> float:
 
 @step
 def exact_square(
-    points: Floats, point: Position, queries: Floats, query: Position, manhattan: bool
+    points: Floats, point: Position, queries: Floats, query: Position, metric: Metric
 ) -> float:
-    total = 0.0
+    total, manhattan = 0.0, metric == Metric.MANHATTAN
     for feature in range(points.shape[1]):
         gap = queries[np.uint64(query), feature] - points[np.uint64(point), feature]
         total += (abs(gap) if manhattan else gap * gap) if gap == gap else 0.0

@@ -13,7 +13,7 @@ from polars_outliers.search.leaves import Nearest, batch_squares, new_batch, rou
 from polars_outliers.search.simd import LANES
 from polars_outliers.search.walk import Queries, Rules, offer_near
 
-_OPENING_LEAVES = 4
+_OPENING_LEAVES = 4  # tuned on `benchmarks scale`
 
 
 @kernel

@@ -12,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 64
-INSERT_WIDTH = 4
+LANES = 64  # one bit each in a 64-bit mask
+INSERT_WIDTH = 4  # float64 values in a 256-bit register
 
 _I32 = ir.IntType(32)
 # Operations finish one piece before the next, so that the values in flight fit 16 registers.

@@ -21,10 +21,11 @@ from polars_outliers.search.leaves import (
     rough_limit,
     rough_squares,
 )
+from polars_outliers.search.metric import Metric
 from polars_outliers.search.simd import LANES, Lanes
 
-_BISECTIONS = 5
-_SPARE = 10
+_BISECTIONS = 5  # tuned on `benchmarks neighbours`
+_SPARE = 10  # tuned on `benchmarks neighbours`
 # At distance D, float32 cannot tell apart points within 0.002 D of each other across the line of
 # sight. This many leaf widths away, that spans a leaf, and further on the walk would prune nothing.
 HORIZON_LEAVES = 500
@@ -171,11 +172,11 @@ def _lanes_near_box(forest: Forest, node: int, packet: _Packet) -> int:
     for feature in range(len(packet.origin)):
         low = forest.low[node, feature] - packet.origin[feature]
         high = forest.high[node, feature] - packet.origin[feature]
-        if forest.manhattan:
+        if forest.metric == Metric.MANHATTAN:
             total = simd.add_gap_to_range(total, packet.offsets, feature * LANES, low, high)
         else:
             total = simd.add_square_to_range(total, packet.offsets, feature * LANES, low, high)
-    if forest.manhattan:
+    if forest.metric == Metric.MANHATTAN:
         total = simd.square(total)
     return simd.not_above(total, simd.load_at_least(packet.limits, 0.0))
 
@@ -257,7 +258,7 @@ def _offer_all(
         point = np.uint64(first_point + simd.first_lane(lanes))
         lanes &= lanes - 1
         if rules.labels[point] != queries.labels[query]:
-            squared = exact_square(forest.points, point, queries.points, query, forest.manhattan)
+            squared = exact_square(forest.points, point, queries.points, query, forest.metric)
             offer(nearest, query, point, max(squared, rules.floors[point]))
 
 

@@ -2,10 +2,11 @@
 
 import polars as pl
 
-from polars_outliers.columns.names import by_name, is_identifier
+from polars_outliers.columns.names import by_name
+from polars_outliers.columns.roles import is_identifier, is_text
 from polars_outliers.errors import ColumnError
 from polars_outliers.sources.number_times import to_time
-from polars_outliers.sources.parts import Needs, Part, Role, by_type, column_of, is_string
+from polars_outliers.sources.parts import Needs, Part, Role, by_type, column_of
 from polars_outliers.sources.retyping import retype
 from polars_outliers.sources.spelling import MixedError, Spelling
 
@@ -77,7 +78,7 @@ def _numbers_to_times(parts: list[Part], name: str, date_format: str | None) -> 
 def _to_one_type(types: Types, name: str, role: Role | None) -> MixedError | None:
     """Where no type fits all, the column is text. Returns why, unless text is what it is for."""
     types.pop(pl.Null(), None)
-    if len(types) < 2 and not (role is Role.TEXT and not all(map(is_string, types))):
+    if len(types) < 2 and not (role is Role.TEXT and not all(map(is_text, types))):
         return None
     common = None if role is Role.TEXT else _common_type(types, name, role)
     is_flat = not any(dtype.is_nested() or dtype in (pl.Binary, pl.Object) for dtype in types)
@@ -85,7 +86,7 @@ def _to_one_type(types: Types, name: str, role: Role | None) -> MixedError | Non
         values = _as_text(name, dtype) if common is None else _as(name, dtype, common, role)
         for part in parts * (dtype != (common or pl.String)):
             part.compute(name, values, common or pl.String())
-    are_categories = any(map(is_string, types)) and not any(dtype.is_float() for dtype in types)
+    are_categories = any(map(is_text, types)) and not any(dtype.is_float() for dtype in types)
     are_labels = role in (Role.KEY, Role.TEXT) or (role is Role.VALUE and are_categories)
     if common or (is_flat and are_labels and not all(dtype.is_temporal() for dtype in types)):
         return None
@@ -94,7 +95,7 @@ def _to_one_type(types: Types, name: str, role: Role | None) -> MixedError | Non
 
 
 def _common_type(types: Types, name: str, role: Role | None) -> pl.DataType | None:
-    if all(map(is_string, types)):
+    if all(map(is_text, types)):
         return pl.String()
     if all(isinstance(dtype, pl.Date | pl.Datetime) for dtype in types):
         zones = {dtype.time_zone for dtype in types if isinstance(dtype, pl.Datetime)}

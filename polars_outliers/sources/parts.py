@@ -71,10 +71,6 @@ class Part:
             self.schema = {names.get(name, name): dtype for name, dtype in self.schema.items()}
 
 
-def is_string(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
-
-
 def by_type(parts: Iterable[Part], name: str) -> dict[pl.DataType, list[Part]]:
     """The parts that have the column, by the type that they give it."""
     found: dict[pl.DataType, list[Part]] = {}

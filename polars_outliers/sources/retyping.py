@@ -4,7 +4,8 @@ import re
 
 import polars as pl
 
-from polars_outliers.columns.names import by_name, is_identifier
+from polars_outliers.columns.names import by_name
+from polars_outliers.columns.roles import is_identifier, is_text
 from polars_outliers.sources import number_times, numbers, times
 from polars_outliers.sources.cells import (
     Cells,
@@ -15,7 +16,7 @@ from polars_outliers.sources.cells import (
     to_numbers,
     to_times,
 )
-from polars_outliers.sources.parts import Needs, Part, Role, by_type, is_string
+from polars_outliers.sources.parts import Needs, Part, Role, by_type
 from polars_outliers.sources.spelling import (
     MixedError,
     Spelling,
@@ -35,8 +36,8 @@ def retype(parts: list[Part], needs: Needs, spelling: Spelling) -> dict[str, Mix
     marks, mixed = decimal_marks(parts), {}
     for name in dict.fromkeys(name for part in parts for name in part.schema):
         role, types = needs.roles.get(name), by_type(parts, name)
-        holders = [part for part in parts if is_string(part.schema.get(name, pl.Null()))]
-        beside = [dtype for dtype in types if not is_string(dtype) and dtype != pl.Null]
+        holders = [part for part in parts if is_text(part.schema.get(name, pl.Null()))]
+        beside = [dtype for dtype in types if not is_text(dtype) and dtype != pl.Null]
         # Where text could have had another type, it is text by choice.
         is_wanted = role in (Role.QUANTITY, Role.TIME) or (role is Role.VALUE and beside)
         is_read = role is not Role.TEXT and (

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_outliers.detectors.base import require
 from polars_outliers.errors import ColumnError, OptionError, suggest
+from polars_outliers.options import require
 from polars_outliers.sources import files
 from polars_outliers.sources.joining import join
 from polars_outliers.sources.partitions import with_partitions

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_outliers.detectors.base import require, require_count
 from polars_outliers.errors import ColumnError, OptionError
+from polars_outliers.options import require, require_count
 
 _NO_VALUE = ["", "-", "--", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
 

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_outliers.detectors.base import Columns
-from polars_outliers.windows.collective.options import Collective
+from polars_outliers.errors import OptionError
+from polars_outliers.methods import bind, make_method
+from polars_outliers.options import Columns
+from polars_outliers.surfaces.frames import require_frame
 
 if TYPE_CHECKING:
     import altair as alt
@@ -18,18 +20,29 @@ def window_chart(
     """Chart one window's distribution beside the usual one. Needs the `chart` extra (Altair).
 
     Args:
-        frame, value, options: As given to `collective`.
+        frame: The rows, as given to `collective`.
+        value: The columns whose distribution is compared.
         window: The window's keys and `window_start`, such as `result.row(0, named=True)`.
+        options: The other options of `collective`.
+
+    Example:
+        >>> daily = {"time": "ts", "every": "1d"}
+        >>> day = po.collective(payments, "amount", **daily).row(3, named=True)
+        >>> po.window_chart(payments, "amount", window=day, **daily).save("day.html")
     """
     try:
         import altair as alt
     except ImportError as error:
         raise ImportError("window_chart needs Altair: pip install altair") from error
-    from polars_outliers.windows.collective.plan import make_plan
-    from polars_outliers.windows.collective.results import named_distributions
-
-    plan = make_plan(frame.collect_schema(), Collective.from_options(value, **options))
-    shares = named_distributions(frame, plan, window)
+    require_frame(frame, "window_chart")
+    bound = bind(make_method("collective", value, **options), frame.collect_schema())
+    suffix, judgement = bound.method.suffix, bound.judge(frame.lazy())
+    names = [*bound.keys, *(name + suffix for name in bound.unit_of_row())]
+    if absent := [name for name in names if name not in window]:
+        raise OptionError(f"window must give {absent[0]!r}. Pass a row of the collective result.")
+    wanted = {name: window[name] for name in names}
+    if (shares := judgement.distributions(pl.DataFrame([wanted]))) is None:
+        raise OptionError(f"There is no window {wanted} with enough rows to have a distribution.")
     series = ["usual", "this window"]
     panels = [
         alt.Chart(part.unpivot(series, index="bin"), width=640, height=220)
@@ -44,4 +57,4 @@ def window_chart(
         )
         for (column,), part in shares.group_by("column", maintain_order=True)
     ]
-    return alt.vconcat(*panels, title=window.get("outlier_reason" + plan.options.suffix) or "")
+    return alt.vconcat(*panels, title=window.get("outlier_reason" + suffix) or "")

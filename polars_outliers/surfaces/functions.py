@@ -1,56 +1,435 @@
-"""The plain functions, such as `po.knmod`. Each takes its signature from its detector."""
+"""The plain functions, such as `po.knmod`, as editors and type checkers see them.
 
-import inspect
-import textwrap
+The methods' classes hold the options and check them. A test keeps these signatures equal to them.
+"""
+# mypy: disable-error-code="empty-body"
+
+import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, Protocol, cast
+from datetime import date
+from typing import Any, Literal, TypeVar, cast
 
-from polars_outliers.detectors.base import Detector
-from polars_outliers.detectors.classic import Cof, Inflo, Knn, Lof
-from polars_outliers.detectors.conditional import Conditional
-from polars_outliers.detectors.detect import Detect
-from polars_outliers.detectors.knmod import Knmod
-from polars_outliers.detectors.ospca import Ospca
+import polars as pl
+
+from polars_outliers.columns.names import expand
+from polars_outliers.columns.roles import quantities
+from polars_outliers.detectors.base import Scale, Search
+from polars_outliers.detectors.classic import MetricName
+from polars_outliers.detectors.conditional import Variant
+from polars_outliers.detectors.ospca import Solver
+from polars_outliers.methods import METHODS
+from polars_outliers.options import Columns
 from polars_outliers.surfaces.frames import Frame, on_frame
-from polars_outliers.windows.collective.options import Collective
+from polars_outliers.windows.collective.options import Against, Distance, Output
 
-Options = ParamSpec("Options")
-
-
-class FrameFunction(Protocol[Options]):
-    def __call__(self, frame: Frame, /, *args: Options.args, **kwargs: Options.kwargs) -> Frame: ...
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def describe(function: Callable[..., Any], detector: type[Detector], receiver: str) -> None:
-    """Give a function the name, signature and help of a detector."""
-    first = inspect.Parameter(receiver, inspect.Parameter.POSITIONAL_ONLY)
-    options = inspect.signature(detector).parameters.values()
-    function.__signature__ = inspect.Signature([first, *options])  # type: ignore[attr-defined]
-    function.__name__ = function.__qualname__ = detector.name
-    parts = [
-        inspect.cleandoc(vars(kind).get("__doc__") or "").partition("Args:")
-        for kind in detector.__mro__
-    ]
-    options_help = "".join(part[2] for part in parts)
-    function.__doc__ = f"{parts[0][0]}Args:{textwrap.indent(options_help, '    ')}"
+def runs_its_method(declared: Function) -> Function:
+    """The body of each function below: run the method of the same name on the frame."""
+
+    @functools.wraps(declared)
+    def call(frame: Any, /, *columns: Any, **options: Any) -> Any:
+        return on_frame(frame, METHODS[declared.__name__].from_options(*columns, **options))
+
+    return cast(Function, call)
 
 
-def _function(constructor: Callable[Options, Detector]) -> FrameFunction[Options]:
-    detector = cast(type[Detector], constructor)
+@runs_its_method
+def knmod(
+    frame: Frame,
+    /,
+    features: Columns | None = None,
+    *,
+    group_by: Columns | None = None,
+    scale: Scale = "robust",
+    k: int = 20,
+    search: Search = "auto",
+    max_cluster_size: int | None = None,
+    threshold: float | None = None,
+    contamination: float | None = None,
+    suffix: str = "",
+    seed: int = 0,
+) -> Frame:
+    """Find lone outliers and small outlying clusters, by cutting a minimum spanning tree.
 
-    def function(frame: Frame, /, *args: Any, **kwargs: Any) -> Frame:
-        return on_frame(frame, detector.from_options(*args, **kwargs))
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`, and `outlier_cluster` with
+    `outlier_cluster_size`.
 
-    describe(function, detector, "frame")
-    return function
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, the columns of `default_features`.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard" or "none".
+        k: How many other rows make a neighbourhood. It shrinks to fit a small group.
+        search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
+        max_cluster_size: The most rows in an outlying cluster; more are a normal population. By
+            default the larger of `k` and the square root of the group's rows.
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+
+    Example:
+        >>> scored = po.knmod(payments, ["amount", "items"], group_by="merchant")
+        >>> strange = scored.filter("is_outlier")
+    """
 
 
-knmod = _function(Knmod)
-collective = _function(Collective)
-lof = _function(Lof)
-knn = _function(Knn)
-inflo = _function(Inflo)
-cof = _function(Cof)
-ospca = _function(Ospca)
-conditional = _function(Conditional)
-detect = _function(Detect)
+@runs_its_method
+def detect(
+    frame: Frame,
+    /,
+    features: Columns | None = None,
+    *,
+    group_by: Columns | None = None,
+    scale: Scale = "robust",
+    threshold: float | None = None,
+    contamination: float | None = None,
+    suffix: str = "",
+    seed: int = 0,
+) -> Frame:
+    """Score each row by its distance to small samples of the table: linear time, no tuning.
+
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, the columns of `default_features`.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard" or "none".
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+
+    Example:
+        >>> scored = po.detect(payments)
+        >>> strange = scored.filter("is_outlier")
+    """
+
+
+@runs_its_method
+def conditional(
+    frame: Frame,
+    /,
+    features: Columns | None = None,
+    *,
+    group_by: Columns | None = None,
+    scale: Scale = "robust",
+    given: Columns | None = None,
+    categorical: Columns | None = None,
+    variant: Variant = "full",
+    components: int | None = None,
+    memory: int = 2000,
+    threshold: float | None = None,
+    contamination: float | None = None,
+    suffix: str = "",
+    seed: int = 0,
+) -> Frame:
+    """Find rows whose features are strange for their context. A rare context alone is not.
+
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, the columns of `default_features`.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard" or "none".
+        given: The context: numeric, temporal or categorical columns.
+        categorical: Numeric `given` columns that are codes, not quantities.
+        variant: How the mixtures are fitted: "full", "direct" or "split".
+        components: The size of the mixtures. By default it follows the number of rows.
+        memory: In `Model.update`, the most rows that the past counts as.
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+
+    Example:
+        >>> scored = po.conditional(payments, "amount", given=["merchant", "items"])
+        >>> strange = scored.filter("is_outlier")
+    """
+
+
+@runs_its_method
+def ospca(
+    frame: Frame,
+    /,
+    features: Columns | None = None,
+    *,
+    group_by: Columns | None = None,
+    scale: Scale = "robust",
+    solver: Solver = "exact",
+    ratio: float = 1.0,
+    clean: float = 0.05,
+    memory: int = 2000,
+    threshold: float | None = None,
+    contamination: float | None = None,
+    suffix: str = "",
+    seed: int = 0,
+) -> Frame:
+    """Score each row by how far it would turn the first principal direction, and by its distance.
+
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`, and the paper's own `outlier_angle`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, the columns of `default_features`.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard" or "none".
+        solver: "exact", "power" (iteration), "loo" (leave the row out) or "online".
+        ratio: How many times the row is repeated, as a share of the rows.
+        clean: The share of the strangest rows that is dropped before the final fit.
+        memory: In `Model.update`, the most rows that the past counts as.
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+
+    Example:
+        >>> scored = po.ospca(payments, solver="online")
+        >>> strange = scored.filter("is_outlier")
+    """
+
+
+@runs_its_method
+def knn(
+    frame: Frame,
+    /,
+    features: Columns | None = None,
+    *,
+    group_by: Columns | None = None,
+    scale: Scale = "robust",
+    k: int = 20,
+    search: Search = "auto",
+    metric: MetricName = "euclidean",
+    threshold: float | None = None,
+    contamination: float | None = None,
+    suffix: str = "",
+    seed: int = 0,
+) -> Frame:
+    """Score each row by the distance to its k-th nearest neighbour.
+
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, the columns of `default_features`.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard" or "none".
+        k: How many other rows make a neighbourhood. It shrinks to fit a small group.
+        search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
+        metric: "euclidean" or "manhattan".
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+
+    Example:
+        >>> scored = po.knn(payments, k=5)
+        >>> strange = scored.filter("is_outlier")
+    """
+
+
+@runs_its_method
+def lof(
+    frame: Frame,
+    /,
+    features: Columns | None = None,
+    *,
+    group_by: Columns | None = None,
+    scale: Scale = "robust",
+    k: int = 20,
+    search: Search = "auto",
+    metric: MetricName = "euclidean",
+    threshold: float | None = None,
+    contamination: float | None = None,
+    suffix: str = "",
+    seed: int = 0,
+) -> Frame:
+    """Score each row by its local outlier factor: its neighbours' density over its own.
+
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, the columns of `default_features`.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard" or "none".
+        k: How many other rows make a neighbourhood. It shrinks to fit a small group.
+        search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
+        metric: "euclidean" or "manhattan".
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+
+    Example:
+        >>> scored = po.lof(payments, ["amount", "items"], k=30, metric="manhattan")
+        >>> strange = scored.filter("is_outlier")
+    """
+
+
+@runs_its_method
+def inflo(
+    frame: Frame,
+    /,
+    features: Columns | None = None,
+    *,
+    group_by: Columns | None = None,
+    scale: Scale = "robust",
+    k: int = 20,
+    search: Search = "auto",
+    metric: MetricName = "euclidean",
+    threshold: float | None = None,
+    contamination: float | None = None,
+    suffix: str = "",
+    seed: int = 0,
+) -> Frame:
+    """Like `lof`, but the rows that count this one as a neighbour are compared with it too.
+
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, the columns of `default_features`.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard" or "none".
+        k: How many other rows make a neighbourhood. It shrinks to fit a small group.
+        search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
+        metric: "euclidean" or "manhattan".
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+
+    Example:
+        >>> scored = po.inflo(payments, group_by="merchant")
+        >>> strange = scored.filter("is_outlier")
+    """
+
+
+@runs_its_method
+def cof(
+    frame: Frame,
+    /,
+    features: Columns | None = None,
+    *,
+    group_by: Columns | None = None,
+    scale: Scale = "robust",
+    k: int = 20,
+    search: Search = "auto",
+    metric: MetricName = "euclidean",
+    threshold: float | None = None,
+    contamination: float | None = None,
+    suffix: str = "",
+    seed: int = 0,
+) -> Frame:
+    """Like `lof`, but by the cost of chaining through the neighbours: good for curves.
+
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, the columns of `default_features`.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard" or "none".
+        k: How many other rows make a neighbourhood. It shrinks to fit a small group.
+        search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
+        metric: "euclidean" or "manhattan".
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+
+    Example:
+        >>> scored = po.cof(payments, ["amount", "items"])
+        >>> strange = scored.filter("is_outlier")
+    """
+
+
+@runs_its_method
+def collective(
+    frame: Frame,
+    /,
+    value: Columns | None = None,
+    *,
+    group_by: Columns | None = None,
+    time: str | None = None,
+    every: str | None = None,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    time_zone: str | None = None,
+    against: Against = "auto",
+    distance: Distance = "hellinger",
+    k: int = 40,
+    bins: int = 12,
+    min_rows: int = 5,
+    volume: bool = True,
+    reverse_filter: bool = True,
+    search: Search | Literal["bbf"] = "auto",
+    max_backtracks: int = 105,
+    output: Output = "windows",
+    threshold: float | None = None,
+    contamination: float | None = None,
+    suffix: str = "",
+) -> Frame:
+    """Find the groups and time windows whose rows, taken together, look wrong.
+
+    Returns one row per group and window: the keys, `window_start`, `n_rows`, `outlier_score`,
+    `is_outlier` and `outlier_reason`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        value: Numeric or categorical columns. The time column stands for timing within a window.
+        group_by: Key columns. Each group is judged on its own.
+        time: A Date or Datetime column. Without it, each group is one collection.
+        every: The length of a window, as a Polars duration such as "1d".
+        start: When the data should begin. By default, when it does.
+        end: When the data should end, so that a feed that stopped shows as empty windows.
+        time_zone: The zone in which windows are cut. By default, the column's.
+        against: Compare with the group's "history", its "peers" in the same window, or "all"
+            windows. "auto" is history where a group has enough, and all otherwise.
+        distance: The statistical distance between distributions.
+        k: How many similar windows make up a window's usual distribution.
+        bins: About how many bins a numeric column gets.
+        min_rows: The fewest rows whose distribution is judged.
+        volume: Whether the row count is evidence too.
+        reverse_filter: Whether to judge again without the windows that no normal one is near.
+        search: "exact", "approximate" (best-bin-first, also named "bbf") or "auto".
+        max_backtracks: How many more leaves an approximate search visits after its first.
+        output: "windows", or "rows" for the input rows with their window's verdict.
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+
+    Example:
+        >>> days = po.collective(payments, "amount", group_by="merchant", time="ts", every="1d")
+        >>> strange = days.filter("is_outlier")
+    """
+
+
+def default_features(
+    frame: pl.DataFrame | pl.LazyFrame,
+    *,
+    group_by: Columns | None = None,
+    given: Columns | None = None,
+) -> list[str]:
+    """The columns that a row method uses when none are named.
+
+    These are the integer, float and decimal columns, except keys, context, earlier outlier
+    results and identifiers such as `id`, `index`, `order_id` or `customerId`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame.
+        group_by: Key columns, which are left out.
+        given: Context columns, which are left out.
+
+    Example:
+        >>> po.default_features(payments)
+        ['amount', 'items', 'checkout_seconds']
+    """
+    schema = frame.collect_schema()
+    taken = expand(schema, group_by, "group_by") + expand(schema, given, "given")
+    return quantities(schema, taken)

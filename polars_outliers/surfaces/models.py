@@ -3,16 +3,16 @@
 from dataclasses import replace
 from datetime import date
 from os import PathLike
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
-from polars_outliers.detectors import make_detector
-from polars_outliers.detectors.base import Columns, Detector, RowDetector, require
+from polars_outliers.bound import Fitted
 from polars_outliers.errors import OptionError
+from polars_outliers.methods import bind, make_method
 from polars_outliers.models.model import Model, load
+from polars_outliers.options import Columns, Method, require
 from polars_outliers.surfaces.frames import Frame, is_spark, on_frame, require_frame
-from polars_outliers.windows.collective.options import Collective, Output
 
 ModelSource = Model | str | PathLike[str]
 
@@ -20,30 +20,26 @@ ModelSource = Model | str | PathLike[str]
 def fit(
     frame: pl.DataFrame | pl.LazyFrame, method: str, features: Columns | None = None, **options: Any
 ) -> Model:
-    """Fit any method, with its options, for later rows. `features` is collective's `value`."""
-    detector = make_detector(method, features, **options)
+    """Learn what is normal from a table, to score later rows with.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        method: A method's name, such as "knmod".
+        features: The columns to judge; `value`, for `collective`.
+        options: The method's other options.
+
+    Example:
+        >>> po.fit(payments, "knmod", ["amount", "items"], group_by="merchant")
+        Model('knmod', features=['amount', 'items'])
+    """
+    chosen = make_method(method, features, **options)
     if is_spark(frame):
         from polars_outliers.surfaces.spark import SparkParts
 
-        parts: Any = SparkParts(cast(Any, frame), detector)
-        return fit_detector(
-            parts if isinstance(detector, Collective) else parts.collect(), detector
-        )
+        parts = SparkParts(frame, chosen)
+        return Model(parts.bound.fit(parts))
     require_frame(frame, "fit")
-    return fit_detector(frame, detector)
-
-
-def fit_detector(frame: pl.DataFrame | pl.LazyFrame, detector: Detector) -> Model:
-    if isinstance(detector, Collective):
-        from polars_outliers.windows.collective.fitted import fit_windows
-        from polars_outliers.windows.collective.plan import make_plan
-
-        return Model(fit_windows(frame, make_plan(frame.collect_schema(), detector)))
-    from polars_outliers.rows import table as rows
-
-    assert isinstance(detector, RowDetector)
-    selection = rows.plan(frame.collect_schema(), detector)
-    return Model(rows.fit(rows.read(frame, selection), detector, selection))
+    return Model(bind(chosen, frame.collect_schema()).fit(frame))
 
 
 def score(
@@ -53,36 +49,31 @@ def score(
     suffix: str | None = None,
     start: date | str | None = None,
     end: date | str | None = None,
-    output: Output | None = None,
+    output: str | None = None,
 ) -> Frame:
-    """Score a frame with a model, or with the path of a saved one. Columns are matched by name.
+    """Judge a table against a model. Columns are matched by name.
 
-    `start`, `end` and `output` are for collective models.
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        model: A model, or the path of a saved one.
+        suffix: Appended to the names of the result columns.
+        start: For a collective model, when the data should begin.
+        end: For a collective model, when the data should end.
+        output: For a collective model, "windows" or "rows".
+
+    Example:
+        >>> model = po.fit(payments.head(15_000), "knmod")
+        >>> po.score(payments.tail(5_000), model).height
+        5000
     """
     return on_frame(frame, *scoring_call(model, suffix=suffix, start=start, end=end, output=output))
 
 
-def known_text(model: Model | None) -> dict[str, pl.Series]:
-    """By column, the keys and categories that a model holds as text."""
-    if model is None:
-        return {}
-    fitted: Any = model.fitted
-    if isinstance(fitted.detector, Collective):
-        keys = () if fitted.known.keys is None else fitted.known.keys
-        columns = dict(zip(cast(list[str], fitted.detector.group_by), keys, strict=False))
-    else:
-        columns = dict(zip(fitted.selection.keys, fitted.keys, strict=True))
-        levels = (coding.levels for coding in fitted.codings)
-        columns |= zip(fitted.selection.measured, levels, strict=True)
-    return {name: text.drop_nulls() for name, text in columns.items() if text.dtype == pl.String}
-
-
-def scoring_call(source: ModelSource, **options: Any) -> tuple[Detector, Model]:
-    """The model, and its detector with the options that scoring may change."""
+def scoring_call(source: ModelSource, **options: Any) -> tuple[Method, Fitted]:
+    """A model's method, with the options that scoring may change, and what it learned."""
     require("model", source, isinstance(source, Model | str | PathLike), "a model or its path")
-    model = source if isinstance(source, Model) else load(source)
+    fitted = (source if isinstance(source, Model) else load(source)).fitted
     given = {name: value for name, value in options.items() if value is not None}
-    allowed = ("suffix", "start", "end", "output") if model.method == "collective" else ("suffix",)
-    if unknown := [name for name in given if name not in allowed]:
-        raise OptionError(f"score takes no {unknown[0]} with a {model.method} model.")
-    return replace(model.fitted.detector, **given), model
+    if unknown := [name for name in given if name not in fitted.method.scoring_options]:
+        raise OptionError(f"score takes no {unknown[0]} with a {fitted.method.name} model.")
+    return replace(fitted.method, **given), fitted

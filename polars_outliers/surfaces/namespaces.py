@@ -1,23 +1,24 @@
 """The `.outliers` namespace of DataFrames, LazyFrames and expressions."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import polars as pl
 
-from polars_outliers.detectors import DETECTORS
-from polars_outliers.detectors.base import Columns, Detector
+from polars_outliers.bound import Fitted
+from polars_outliers.methods import METHODS
 from polars_outliers.models.model import Model
-from polars_outliers.surfaces import models
+from polars_outliers.options import Columns, Method
+from polars_outliers.surfaces import functions, models
 from polars_outliers.surfaces.frames import on_expression, on_frame
-from polars_outliers.surfaces.functions import describe
 
 
 @pl.api.register_dataframe_namespace("outliers")
 @pl.api.register_lazyframe_namespace("outliers")
 @pl.api.register_expr_namespace("outliers")
 class Outliers:
-    """One method per detector. Frames gain the result columns; an expression gives a struct."""
+    """Every method. Frames gain the result columns; an expression gives a struct."""
 
     def __init__(self, subject: Any) -> None:
         self._subject = subject
@@ -30,18 +31,18 @@ class Outliers:
         """See `polars_outliers.score`."""
         return self._apply(*models.scoring_call(model, **options))
 
-    def _apply(self, detector: Detector, model: Model | None = None) -> Any:
+    def _apply(self, method: Method, fitted: Fitted | None = None) -> Any:
         apply = on_expression if isinstance(self._subject, pl.Expr) else on_frame
-        return apply(self._subject, detector, model)
+        return apply(self._subject, method, fitted)
 
 
-def _method(detector: type[Detector]) -> Callable[..., Any]:
-    def method(self: Outliers, /, *args: Any, **kwargs: Any) -> Any:
-        return self._apply(detector.from_options(*args, **kwargs))
+def _namespace_method(method: type[Method]) -> Callable[..., Any]:
+    @functools.wraps(getattr(functions, method.name))
+    def call(self: Outliers, /, *args: Any, **kwargs: Any) -> Any:
+        return self._apply(method.from_options(*args, **kwargs))
 
-    describe(method, detector, "self")
-    return method
+    return call
 
 
-for _detector in DETECTORS:
-    setattr(Outliers, _detector.name, _method(_detector))
+for _name, _method in METHODS.items():
+    setattr(Outliers, _name, _namespace_method(_method))

@@ -12,22 +12,18 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, functions, types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 
-from polars_outliers.columns.names import Schema, expand, refuse_taken_names, select_columns
-from polars_outliers.detectors.base import Detector, RowDetector
+from polars_outliers.bound import Fitted, Parts, Scope, Scorer, known_text
+from polars_outliers.columns.names import Schema
+from polars_outliers.columns.results import WINDOW_START, refuse_taken_names
 from polars_outliers.errors import ColumnError, OptionError
-from polars_outliers.models.model import Model
-from polars_outliers.surfaces.frames import prepare
-from polars_outliers.surfaces.models import known_text
+from polars_outliers.methods import bind
+from polars_outliers.options import Method
 from polars_outliers.surfaces.spark_values import (
     is_collated,
     polars_type,
     session_zone,
     with_one_spelling,
 )
-from polars_outliers.windows.collective import results
-from polars_outliers.windows.collective.options import Collective
-from polars_outliers.windows.collective.plan import make_plan
-from polars_outliers.windows.collective.source import Parts
 
 T = TypeVar("T")
 _BATCH_ROWS = 250_000  # Spark's own 10,000 would spend the time on calls
@@ -49,7 +45,7 @@ class _Reader:
 class SparkParts(Parts):
     """`frame` has the user's columns under aliases, then stand-ins for some that the call reads."""
 
-    def __init__(self, frame: DataFrame, detector: Detector, model: Model | None = None) -> None:
+    def __init__(self, frame: DataFrame, method: Method, fitted: Fitted | None = None) -> None:
         self.names = frame.columns
         # PySpark's Arrow functions fail on a name with a dot in it, and names can repeat.
         self.frame = frame.toDF(*(f"c{place}" for place in range(len(self.names))))
@@ -58,9 +54,11 @@ class SparkParts(Parts):
         for field in frame.schema:  # of namesakes, the one that could be a default feature
             if isinstance(field.dataType, types.NumericType):
                 self.schema[field.name] = polars_type(field.dataType)
-        self.aliases = {name: self.fields[name].name for name in self._needed(detector)}
-        self._follow_session_zone(getattr(detector, "time_zone", None))
-        known = known_text(model)
+        reads = bind(method.during(None, None, None), self.schema, fitted).reads
+        self._refuse_repeated(reads)
+        self.aliases = {name: self.fields[name].name for name in reads}
+        self._follow_session_zone(method.timing.get("time_zone"))
+        self.bound, known = bind(method, self.schema, fitted), known_text(fitted)
         for name, alias in self.aliases.items():
             if is_collated(self.fields[name].dataType):
                 self.aliases[name] = f"{alias}_read"
@@ -68,21 +66,13 @@ class SparkParts(Parts):
         needed = {name: self.schema[name] for name in self.aliases}
         self.read = _Reader(needed, list(self.aliases.values()))
 
-    def _needed(self, detector: Detector) -> list[str]:
-        named = [
-            name
-            for option in detector.column_options
-            for name in expand(self.schema, getattr(detector, option), option)
-        ]
-        if isinstance(detector, RowDetector):
-            named += select_columns(self.schema, detector).features
+    def _refuse_repeated(self, named: list[str]) -> None:
         counts = Counter(self.names)
         if repeated := [name for name in named if counts[name] > 1]:
             raise ColumnError(
                 f"The table has {counts[repeated[0]]} columns named {repeated[0]!r}, and the call "
                 "reads that name. Drop or rename all but one."
             )
-        return named
 
     def _follow_session_zone(self, chosen_zone: str | None) -> None:
         """Under an offset that no zone keeps, such as -03:30, times are read as local times."""
@@ -124,16 +114,29 @@ class SparkParts(Parts):
         return self.frame.select(self.read.aliases)
 
 
-def on_spark(frame: DataFrame, detector: Detector, model: Model | None) -> DataFrame:
-    parts = SparkParts(frame, detector, model)
-    if isinstance(detector, Collective):
-        return _collective(parts, detector, model)
-    scorer = prepare(parts.schema, detector, model)
-    if model:
-        return _with_results(parts, scorer.added, scorer.run)
-    if not (keys := expand(parts.schema, detector.group_by, "group_by")):
+def on_spark(frame: DataFrame, method: Method, fitted: Fitted | None) -> DataFrame:
+    parts = SparkParts(frame, method, fitted)
+    bound = parts.bound
+    refuse_taken_names(map(str.lower, bound.carried), map(str.lower, bound.added))
+    if bound.scope is Scope.GROUP:
+        result = _by_bucket(parts)
+    elif method.per_row:
+        result = _with_results(parts, bound.added, bound.scorer(parts))
+    else:  # the executors summarise, and the driver judges the summaries
+        table = _to_arrow(bound.run(parts))
+        result = frame.sparkSession.createDataFrame(table, _fields(table.schema))
+        result = _with_real_keys(result, parts, bound.keys)
+    start = WINDOW_START + method.suffix
+    if start in bound.added and parts.has_stand_in(method.timing["time"]):
+        result = result.withColumn(start, functions.col(_quoted(start)).cast("timestamp"))
+    return result
+
+
+def _by_bucket(parts: SparkParts) -> DataFrame:
+    frame, bound = parts.frame, parts.bound
+    if not (keys := bound.keys):
         raise OptionError(
-            f"On Spark, {detector.name} needs group_by, since a group must fit on one machine. "
+            f"On Spark, {bound.method.name} needs group_by, since a group must fit on one machine. "
             "For one population, fit a model on a sample and score the table with it."
         )
     # Many groups share one call, which is far cheaper than a call each.
@@ -142,36 +145,19 @@ def on_spark(frame: DataFrame, detector: Detector, model: Model | None) -> DataF
     bucket = functions.pmod(
         functions.xxhash64(*(parts.aliases[key] for key in keys)), functions.lit(count)
     )
-    schema = _extended(parts, scorer.added)
+    schema = _extended(parts, bound.added)
     arrow_schema = _arrow_schema(frame, schema)
-    read, cluster = parts.read, "outlier_cluster" + detector.suffix
+    read, cluster = parts.read, "outlier_cluster" + bound.method.suffix
 
     def on_bucket(key: tuple[pa.Scalar, ...], table: pa.Table) -> pa.Table:
-        added = scorer.run(read(table))
+        added = bound.run(read(table))
         if cluster in added:
             added = added.with_columns(
                 (added[cluster].cast(pl.Int64) - 1) * count + key[0].as_py() + 1
             )
         return _append(table, added).cast(arrow_schema)
 
-    return _named(parts.frame.groupBy(bucket).applyInArrow(on_bucket, schema), parts, scorer.added)
-
-
-def _collective(parts: SparkParts, detector: Collective, model: Model | None) -> DataFrame:
-    """The executors count, and the driver judges the counts, so every window has its say."""
-    plan, fitted = make_plan(parts.schema, detector), model and model.fitted
-    refuse_taken_names(plan.keys, plan.added)
-    verdicts = results.judge(parts, plan, fitted)  # type: ignore[arg-type]
-    if detector.output == "rows":
-        result = _with_results(parts, plan.added, results.RowVerdicts(verdicts))
-    else:
-        windows = _to_arrow(results.window_table(verdicts)[1])
-        result = parts.frame.sparkSession.createDataFrame(windows, _fields(windows.schema))
-        result = _with_real_keys(result, parts, plan.keys)
-    if plan.clock and parts.has_stand_in(plan.time):
-        start = "window_start" + detector.suffix
-        result = result.withColumn(start, functions.col(_quoted(start)).cast("timestamp"))
-    return result
+    return _named(parts.frame.groupBy(bucket).applyInArrow(on_bucket, schema), parts, bound.added)
 
 
 def _with_real_keys(windows: DataFrame, parts: SparkParts, keys: list[str]) -> DataFrame:
@@ -195,9 +181,7 @@ def _quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def _with_results(
-    parts: SparkParts, added: Schema, run: Callable[[pl.DataFrame], pl.DataFrame]
-) -> DataFrame:
+def _with_results(parts: SparkParts, added: Schema, run: Scorer) -> DataFrame:
     read, schema = parts.read, _extended(parts, added)
     arrow_schema = _arrow_schema(parts.frame, schema)
 
@@ -253,7 +237,6 @@ def _in_utc(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _extended(parts: SparkParts, added: Schema) -> types.StructType:
     """The result's schema under the aliases."""
-    refuse_taken_names(map(str.lower, parts.schema), map(str.lower, added))
     new = _fields(_to_arrow(pl.DataFrame(schema=added)).schema)
     return types.StructType(parts.frame.schema.fields + new.fields)
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession, functions, types
 from pyspark.sql.pandas.types import to_arrow_type
 
-from polars_outliers.surfaces.frames import is_known_zone
+from polars_outliers.columns.values import is_known_zone
 
 _BINARY = "UTF8_BINARY"
 _READABLE = (

@@ -3,7 +3,7 @@
 import itertools
 from typing import TYPE_CHECKING, Any
 
-from polars_outliers.detectors import DETECTORS
+from polars_outliers.methods import METHODS
 from polars_outliers.surfaces.sql_macros import macro, returned_type, text_macro
 
 if TYPE_CHECKING:
@@ -20,13 +20,22 @@ def register(connection: "DuckDBPyConnection") -> None:
 
     Nothing is written to the database. Call it on every connection and cursor that needs them;
     calling it twice is harmless. A rollback undoes a call made in its transaction: call it again.
+
+    Args:
+        connection: A DuckDB connection or cursor.
+
+    Example:
+        >>> import duckdb
+        >>> con = duckdb.connect()
+        >>> po.register(con)
+        >>> strange = con.sql("FROM outliers_knmod('payments') WHERE is_outlier")
     """
     # The cursors of one database share its functions, but not its temporary macros.
     added = connection.execute(_LAST_ADDED).fetchall()
     prefix = added[0][0].removesuffix("score") if added else _add_functions(connection)
     connection.execute(text_macro(prefix))
-    for detector in (*DETECTORS, None):
-        connection.execute(macro(detector, prefix))
+    for method in (*METHODS.values(), None):
+        connection.execute(macro(method, prefix))
 
 
 def _add_functions(connection: "DuckDBPyConnection") -> str:
@@ -38,9 +47,9 @@ def _add_functions(connection: "DuckDBPyConnection") -> str:
         "refuse_width": (sql_arrow.refuse_width, "BOOLEAN", "native"),
         "refuse_text": (sql_arrow.refuse_text, "BOOLEAN", "native"),
     }
-    for detector in (*DETECTORS, None):
-        name = detector.name if detector else "score"
-        functions[name] = (sql_arrow.arrow_function(detector), returned_type(detector), "arrow")  # type: ignore[arg-type]
+    for method in (*METHODS.values(), None):
+        name = method.name if method else "score"
+        functions[name] = (sql_arrow.arrow_function(method), returned_type(method), "arrow")  # type: ignore[arg-type]
     prefix = next(_PREFIXES)
     for name, (function, returns, kind) in functions.items():
         connection.create_function(

@@ -3,31 +3,26 @@
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from decimal import Decimal
 from functools import cache, lru_cache
 from hashlib import md5
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 
-from polars_outliers.columns.names import (
-    as_list,
-    expand,
-    refuse_taken_names,
-    result_schema,
-    window_schema,
-)
-from polars_outliers.detectors.base import Detector, RowDetector, require
+from polars_outliers.bound import added_columns, known_text, naming
+from polars_outliers.columns.names import as_list
+from polars_outliers.columns.results import refuse_taken_names
 from polars_outliers.errors import ColumnError, LimitError
 from polars_outliers.limits import MAX_FEATURES
+from polars_outliers.methods import bind
 from polars_outliers.models.model import Model, load
-from polars_outliers.surfaces.frames import on_frame, prepare
-from polars_outliers.surfaces.models import known_text, scoring_call
+from polars_outliers.options import Method, require
+from polars_outliers.surfaces.models import scoring_call
 from polars_outliers.surfaces.sql_macros import (
     KEYS,
     NUMERIC_TYPES,
@@ -37,20 +32,19 @@ from polars_outliers.surfaces.sql_macros import (
 )
 from polars_outliers.surfaces.sql_text import find_name, identifier, unify_spellings
 from polars_outliers.surfaces.sql_types import castable, to_series
-from polars_outliers.windows.collective.options import Collective
 
 _LABEL_OPTIONS = ("group_by", "categorical")
 _NEWEST = pl.CompatLevel.newest()  # spares text a copy
 
 
 @cache  # also keeps the function alive: DuckDB does not, once the cursor that added it closes
-def arrow_function(method: type[Detector] | None) -> Callable[..., pa.Array]:
+def arrow_function(method: type[Method] | None) -> Callable[..., pa.Array]:
     """With no method, the function scores with a saved model."""
 
     def score(*arguments: Any) -> pa.Array:
         # A correlated call has a row for each outer row.
         calls = [
-            _judge(method, sent, options.as_py()) for sent, options in zip(*arguments, strict=True)
+            _call(method, sent, options.as_py()) for sent, options in zip(*arguments, strict=True)
         ]
         columns = returned_columns(method)
         packed = [
@@ -106,18 +100,16 @@ def _as_one_list(column: pl.Series | None, kind: pl.DataType) -> pa.Array:
 
 def describe_model(path: Any, suffix: Any, output: Any) -> str:
     """As JSON: the columns that a model reads, and the names of those that it adds."""
-    detector = scoring_call(_load(path), suffix=suffix, output=output)[0]
-    if isinstance(detector, Collective):
-        added = window_schema(pl.String() if detector.time else None)
-        facts = {"time": detector.time, "rows": detector.output == "rows"}
-    else:
-        added, facts = result_schema(cast(type[RowDetector], type(detector))), {"rows": True}
+    method = scoring_call(_load(path), suffix=suffix, output=output)[0]
+    time = method.timing.get("time")
+    facts = {"time": time, "rows": method.per_row}
+    added = added_columns(method.with_defaults("suffix"), time)
     lists = {
-        "keys": _columns_of(detector, ["group_by"]),
-        "columns": _columns_of(detector, detector.column_options),
-        "labels": _columns_of(detector, set(detector.column_options) - {"features"}),
+        "keys": _columns_of(method, ["group_by"]),
+        "columns": _columns_of(method, method.column_options),
+        "labels": _columns_of(method, set(method.column_options) - {"features"}),
     }
-    return json.dumps(facts | lists | {name: name + detector.suffix for name in added})
+    return json.dumps(facts | lists | {name: name + method.suffix for name in added})
 
 
 def refuse_width(_: Any) -> bool:
@@ -136,7 +128,7 @@ def known_text_of(paths: Any, names: Any) -> pa.Array:
     """A model's spellings for a column, so that DuckDB can compare the table's with them."""
     lists = []
     for path, name in zip(paths.to_pylist(), names.to_pylist(), strict=True):
-        known = known_text(_load(path))
+        known = known_text(_load(path).fitted)
         lists.append(_as_one_list(known.get(find_name(name, known)), pl.String()))
     return pa.concat_arrays(lists)
 
@@ -156,12 +148,12 @@ def _load_version(file: Path, *_: int) -> Model:
     return load(file)
 
 
-def _columns_of(detector: Detector, options: Iterable[str]) -> list[str]:
-    return [str(name) for option in options for name in as_list(getattr(detector, option, None))]
+def _columns_of(method: Method, options: Iterable[str]) -> list[str]:
+    return [str(name) for option in options for name in as_list(getattr(method, option, None))]
 
 
-def _judge(
-    method: type[Detector] | None, sent: pa.StructScalar, options: dict[str, Any]
+def _call(
+    kind: type[Method] | None, sent: pa.StructScalar, options: dict[str, Any]
 ) -> pl.DataFrame:
     names = sent["names"].as_py()[1:]
     if any(identifier(name).startswith(ROW_NUMBER) for name in names):
@@ -171,51 +163,43 @@ def _judge(
         for name, value in options.items()
     }
     model = None
-    if method:
-        detector = method.from_options(**options)
+    if kind:
+        method = kind.from_options(**options)
     else:
-        detector, model = scoring_call(_load(options.pop("model")), **options)
+        method, model = scoring_call(_load(options.pop("model")), **options)
 
     # SQL names ignore case, so the columns take the spelling that the model uses, and
     # a call takes the table's.
     named = dict.fromkeys(sent["named"])
-    in_table = {
-        name: find_name(name, named) for name in _columns_of(detector, detector.column_options)
-    }
-    labels = [in_table[name] for name in _columns_of(detector, _LABEL_OPTIONS)]
-    keys = {name: in_table[name] for name in _columns_of(detector, ["group_by"])}
+    in_table = {name: find_name(name, named) for name in _columns_of(method, method.column_options)}
+    labels = [in_table[name] for name in _columns_of(method, _LABEL_OPTIONS)]
+    keys = {name: in_table[name] for name in _columns_of(method, ["group_by"])}
     table = _to_table(
         sent, labels, {in_table[name]: text for name, text in known_text(model).items()}
     )
     if model:
         in_model = {spelled: name for name, spelled in in_table.items()}
-        names, table.columns = _respell(names, in_model), _respell(table.columns, in_model)
+        names = [in_model.get(name, name) for name in names]
+        table.columns = [in_model.get(name, name) for name in table.columns]
     else:
-        respelled = {
-            option: _respell(getattr(detector, option), in_table)
-            for option in detector.column_options
-        }
-        detector = replace(detector, **respelled)
-    schema = dict.fromkeys(names, pl.Null()) | table.drop(ROW_NUMBER).schema
-    scorer = prepare(schema, detector, model)
-
-    by_window = isinstance(detector, Collective) and detector.output == "windows"
-    kept = expand(schema, detector.group_by, "group_by") if by_window else names
-    refuse_taken_names(map(identifier, kept), map(identifier, scorer.added))
-    if by_window:
+        given = [option for option in method.column_options if getattr(method, option)]
+        spelled = {o: [in_table[name] for name in _columns_of(method, [o])] for o in given}
+        method = naming(method, spelled)
+    bound = bind(method, dict.fromkeys(names, pl.Null()) | table.drop(ROW_NUMBER).schema, model)
+    refuse_taken_names(map(identifier, bound.carried), map(identifier, bound.added))
+    if not method.per_row:
         _refuse_loose_keys(keys, named)
-        windows = on_frame(table, detector, model)
-        results = windows[:, len(kept) :]
-        places = _rows_with_keys(
-            windows, table, {key: keys.get(key, key) for key in kept}, _types(sent)
-        )
+        result = bound.run(table)
+        results = result[:, len(bound.carried) :]
+        carried = {key: keys.get(key, key) for key in bound.carried}
+        places = _rows_with_keys(result, table, carried, _types(sent))
     else:
-        results, places = scorer.run(table), pl.DataFrame(height=len(table))
+        results, places = bound.run(table), pl.DataFrame(height=len(table))
         if not table[ROW_NUMBER].is_sorted():  # threads packed the lists in pieces
             order = _ascending(table[ROW_NUMBER])
             results, places = results[order], (order + 1).to_frame(PLACES)
     return places.hstack(
-        [column.alias(column.name.removesuffix(detector.suffix)) for column in results]
+        [column.alias(column.name.removesuffix(method.suffix)) for column in results]
     )
 
 
@@ -223,12 +207,6 @@ def _ascending(row_numbers: pl.Series) -> pl.Series:
     order = np.empty(len(row_numbers), np.int64)
     order[row_numbers.to_numpy() - 1] = np.arange(len(order))
     return pl.Series(order)
-
-
-def _respell(names: Any, spelling: dict[str, str]) -> Any:
-    if isinstance(names, list):
-        return [_respell(name, spelling) for name in names]
-    return spelling.get(names, names) if isinstance(names, str) else names
 
 
 def _refuse_loose_keys(keys: dict[str, str], names: Iterable[str]) -> None:

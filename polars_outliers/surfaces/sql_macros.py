@@ -11,10 +11,10 @@ from typing import Any
 
 import polars as pl
 
-from polars_outliers.columns.names import result_schema, window_schema
-from polars_outliers.detectors import ROW_DETECTORS
-from polars_outliers.detectors.base import Detector, RowDetector
+from polars_outliers.columns.results import WINDOW_START
 from polars_outliers.limits import MAX_FEATURES, MAX_TEXT_BYTES
+from polars_outliers.methods import METHODS
+from polars_outliers.options import Method
 
 ROW_NUMBER = "__po_row"
 # Per result row: its place in the packed lists (no list if that is its own), and its keys as JSON.
@@ -83,19 +83,21 @@ if({row} IS NULL,
 _RESULTS = "unnest(cast_to_type(row({values}), from_json('null', json_object({types}))))"
 
 
-def returned_columns(detector: type[Detector] | None) -> dict[str, pl.DataType]:
+def returned_columns(method: type[Method] | None) -> dict[str, pl.DataType]:
     """What the Arrow function returns. For a model, that is every method's columns."""
-    if detector and issubclass(detector, RowDetector):
-        return {PLACES: pl.Int64(), **result_schema(detector)}
-    # window_start returns as text, which casts to whichever type the time column has.
-    columns = {PLACES: pl.Int64(), KEYS: pl.String(), **window_schema(pl.String())}
-    for method in () if detector else ROW_DETECTORS:
-        columns |= result_schema(method)
-    return columns
+    columns: dict[str, pl.DataType] = {}
+    for one in [method] if method else METHODS.values():
+        # A table's own columns come before those that it shares with a row's verdict.
+        columns = (
+            {**one.results, **columns} if WINDOW_START in one.results else columns | {**one.results}
+        )
+    if WINDOW_START in columns:  # as text, which casts to whichever type the time column has
+        columns |= {WINDOW_START: pl.String(), KEYS: pl.String()}
+    return columns | {PLACES: pl.Int64()}
 
 
-def returned_type(detector: type[Detector] | None) -> str:
-    columns = returned_columns(detector).items()
+def returned_type(method: type[Method] | None) -> str:
+    columns = returned_columns(method).items()
     return f"STRUCT({', '.join(f'{name} {_SQL_TYPES[kind]}[]' for name, kind in columns)})"
 
 
@@ -107,28 +109,27 @@ def text_macro(prefix: str) -> str:
     return _TEXT_MACRO.format(prefix=prefix, text=text, is_exact=is_exact, limit=MAX_TEXT_BYTES)
 
 
-def macro(detector: type[Detector] | None, prefix: str) -> str:
-    """With no detector, `outliers_score`. The names of the Python functions have this prefix."""
-    columns = returned_columns(detector).items()
+def macro(method: type[Method] | None, prefix: str) -> str:
+    """With no method, `outliers_score`. The names of the Python functions have this prefix."""
+    columns = returned_columns(method).items()
     results = {name: _SQL_TYPES[kind] for name, kind in columns if name not in (PLACES, KEYS)}
-    return _method_macro(prefix, detector, results) if detector else _score_macro(prefix, results)
+    return _method_macro(prefix, method, results) if method else _score_macro(prefix, results)
 
 
-def _method_macro(prefix: str, detector: type[Detector], results: dict[str, str]) -> str:
+def _method_macro(prefix: str, method: type[Method], results: dict[str, str]) -> str:
     # The subject comes first, so that it can be given by position.
-    defaults = {detector.subject: None} | {field.name: field.default for field in fields(detector)}
+    defaults = {method.subject: None} | {field.name: field.default for field in fields(method)}
     names = {name: f"concat('{name}', suffix)" for name in results}
-    lists = {option: _NAMES.format(f'"{option}"') for option in detector.column_options}
+    lists = {option: _NAMES.format(f'"{option}"') for option in method.column_options}
     named = f"list_concat({', '.join(lists.values())})"
     # Features cannot be text, and thousands of them would be slow to bind.
     labels = f"list_concat({', '.join(lists[name] for name in lists if name != 'features')})"
-    call = (prefix, detector.name, defaults, results, names, named, labels)
-    if issubclass(detector, RowDetector):
-        return _macro(*call, takes_defaults="features IS NULL")
-    names["window_start"] = f"""if("time" IS NULL, '{ROW_NUMBER}_none', {names["window_start"]})"""
-    return _macro(
-        *call, time='"time"', keys=_NAMES.format("group_by"), keeps_rows="output = 'rows'"
-    )
+    call = (prefix, method.name, defaults, results, names, named, labels)
+    takes_defaults = "features IS NULL" if "features" in defaults else "false"
+    if WINDOW_START not in results:
+        return _macro(*call, takes_defaults)
+    names[WINDOW_START] = f"""if("time" IS NULL, '{ROW_NUMBER}_none', {names[WINDOW_START]})"""
+    return _macro(*call, takes_defaults, '"time"', _NAMES.format("group_by"), "output = 'rows'")
 
 
 def _score_macro(prefix: str, results: dict[str, str]) -> str:
@@ -154,7 +155,7 @@ def _score_macro(prefix: str, results: dict[str, str]) -> str:
 
 def _macro(
     prefix: str,
-    method: str,
+    function: str,
     defaults: dict[str, Any],
     results: dict[str, str],
     names: dict[str, str],
@@ -167,7 +168,7 @@ def _macro(
 ) -> str:
     """From `names` on, the arguments are SQL. `names` has each result column's name."""
     literals = {name: "NULL" if value is None else repr(value) for name, value in defaults.items()}
-    arguments = _arguments(named, labels, "model" if method == "score" else "NULL")
+    arguments = _arguments(named, labels, "model" if function == "score" else "NULL")
     values = {name: f"{ROW_NUMBER}_{name}" for name in arguments}
     values["numeric"] = f"if({takes_defaults}, {values['numeric']}, NULL)"
     sent = _retyped(_struct(values), _SENT_AS_TEXT, "VARCHAR")
@@ -184,16 +185,16 @@ def _macro(
         types["window_start"] = (
             f"coalesce(nullif(typeof({ROW_NUMBER}_exact), 'BOOLEAN'), typeof({ROW_NUMBER}_loose))"
         )
-    if method == "score":
+    if function == "score":
         unpacked[KEYS] = f"unnest({ROW_NUMBER}_result.{KEYS})"
     columns = f"COLUMNS(* EXCLUDE ({', '.join(unpacked)}))"
-    if method == "score":
+    if function == "score":
         columns = _KEYS_OF_ABSENT_GROUPS.format(row=ROW_NUMBER, keys=KEYS, source=columns)
     helpers = (f"{ROW_NUMBER}_{name}" for name in (*arguments, "result"))
     too_many = f"(features IS NULL OR len({_NAMES.format('features')}) > {MAX_FEATURES})"
     return _MACRO.format(
         prefix=prefix,
-        method=method,
+        method=function,
         row=ROW_NUMBER,
         places=PLACES,
         limit=MAX_FEATURES,

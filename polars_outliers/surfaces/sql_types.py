@@ -5,8 +5,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polars_outliers.columns.values import is_known_zone
 from polars_outliers.errors import OptionError
-from polars_outliers.surfaces.frames import is_known_zone
 
 _WIDE_INTEGERS = {"HUGEINT": pl.Int128(), "UHUGEINT": pl.UInt128()}
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])

@@ -1,117 +1,19 @@
 """The windows of the period that the data should cover."""
 
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from polars_outliers.errors import ColumnError, LimitError, OptionError
+from polars_outliers.errors import LimitError, OptionError
 from polars_outliers.limits import MAX_WINDOWS, YEARS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
-from polars_outliers.windows.collective.options import Collective
+from polars_outliers.windows.clock import DAY, Clock
 
-HOUR = 3_600_000_000
-DAY = 24 * HOUR
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _AVERAGE_MONTH = 30.44 * DAY
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_WEEKS_FOR_WEEKLY_RHYTHM = 3
-
-
-class Clock:
-    """Reads a time column as microseconds, and checks the options that concern it."""
-
-    def __init__(self, dtype: pl.DataType, options: Collective) -> None:
-        own_zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
-        if options.time_zone and not own_zone:
-            raise ColumnError(
-                f"time_zone is {options.time_zone!r}, but {options.time!r} has no zone to convert "
-                "from. Leave time_zone out if it holds local times, or else give it its zone with "
-                "dt.replace_time_zone (in SQL, AT TIME ZONE)."
-            )
-        self.zone, self.every = options.time_zone or own_zone, options.every or ""
-        self.dtype = (
-            pl.Datetime(dtype.time_unit, self.zone) if isinstance(dtype, pl.Datetime) else dtype
-        )
-        try:
-            probe = self.to_times(np.array([0])).dt.truncate(self.every)
-            self.length = int((probe.dt.offset_by(self.every) - probe).dt.total_microseconds()[0])
-        except pl.exceptions.PolarsError as error:
-            raise OptionError(
-                f"every={self.every!r} in time zone {self.zone!r} does not work: {error}. "
-                "Use a duration such as '15m', '1h', '1d', '1w' or '1mo', and a zone such as 'UTC'."
-            ) from None
-        if self.length <= 0 or (dtype == pl.Date and self.length % DAY):
-            whole = f", in whole days since {options.time!r} is a Date" if dtype == pl.Date else ""
-            raise OptionError(
-                f"every must be a positive duration{whole}, but it is {self.every!r}."
-            )
-        self.start, self.end = (
-            self.moment("start", options.start),
-            self.moment("end", options.end),
-        )
-        if self.start is not None and self.end is not None and self.start >= self.end:
-            raise OptionError(f"start ({options.start}) must be before end ({options.end}).")
-
-    def microseconds(self, column: pl.Expr) -> pl.Expr:
-        """Null outside `start` and `end`."""
-        moment = column.cast(pl.Datetime("us"), strict=False) if self.dtype == pl.Date else column
-        moment = moment.dt.epoch("us")
-        if self.start is not None:
-            moment = pl.when(moment >= self.start).then(moment)
-        return moment if self.end is None else pl.when(moment <= self.end).then(moment)
-
-    def to_times(self, microseconds: Ints) -> pl.Series:
-        return pl.Series(microseconds, dtype=pl.Int64).cast(pl.Datetime("us", self.zone))
-
-    def floor(self, microseconds: Ints) -> Ints:
-        """The start of each moment's window."""
-        if self.length < DAY:
-            return self.to_times(microseconds).dt.truncate(self.every).to_physical().to_numpy()
-        wall = pl.Series(self.wall_clock(microseconds)).cast(pl.Datetime("us"))
-        return self._from_wall_clock(wall.dt.truncate(self.every))
-
-    def shift(self, moment: int, span: str) -> int:
-        """Days and longer spans count on the wall clock."""
-        times = self.to_times(np.array([moment]))
-        if not re.search("d|w|mo|q|y", span):
-            return times.dt.offset_by(span).to_physical()[0]
-        return int(self._from_wall_clock(times.dt.replace_time_zone(None).dt.offset_by(span))[0])
-
-    def _from_wall_clock(self, wall: pl.Series) -> Ints:
-        """A time that a clock change skipped is read with the offset of two days before."""
-
-        def microseconds(times: pl.Series) -> pl.Series:
-            zoned = times.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
-            return zoned.to_physical()
-
-        moments = microseconds(wall)
-        if moments.has_nulls():
-            moments = moments.fill_null(microseconds(wall.dt.offset_by("-2d")) + 2 * DAY)
-        return moments.to_numpy()
-
-    def wall_clock(self, microseconds: Ints) -> Ints:
-        if self.zone is None:
-            return microseconds
-        return self.to_times(microseconds).dt.replace_time_zone(None).to_physical().to_numpy()
-
-    def moment(self, option: str, value: date | str | None) -> int | None:
-        if value is None:
-            return None
-        try:
-            moment = datetime.fromisoformat(value if isinstance(value, str) else value.isoformat())
-        except (ValueError, AttributeError):
-            raise OptionError(
-                f"{option} must be a date, a datetime or text such as '2026-03-01 08:00', "
-                f"but it is {value!r}."
-            ) from None
-        if moment.tzinfo and not self.zone:
-            raise OptionError(f"{option} has a time zone, but the time column has none.")
-        if moment.tzinfo:
-            return (moment - _EPOCH) // timedelta(microseconds=1)
-        return int(self._from_wall_clock(pl.Series([moment]))[0])
+_WEEKS_FOR_WEEKLY_RHYTHM = 3  # the fewest whose median withstands one odd week
 
 
 class Calendar(NamedTuple):

@@ -15,8 +15,8 @@ from pandera.errors import SchemaError, SchemaErrors, SchemaWarning
 import polars_outliers as po
 from polars_outliers.checks import no_outliers
 from polars_outliers.columns import types as schema_module
-from tests.command.running import changed, feed
-from tests.odd import NAMES, ROLES, odd_columns, renamed
+from tests.support.odd import NAMES, ROLES, odd_columns, renamed
+from tests.support.running import changed, feed
 
 CLEAN = feed(20)
 DIRTY = CLEAN.with_columns(amount=pl.when(pl.col("id") == 77).then(9000).otherwise("amount"))

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import polars_outliers as po
-from tests.command.running import DAYS, ROWS, check, feed, invoke, save, write_checks
+from tests.support.running import DAYS, ROWS, check, feed, invoke, save, write_checks
 
 CLEAN = feed(20)
 DIRTY = CLEAN.with_columns(amount=pl.when(pl.col("id") == 77).then(9000).otherwise("amount"))

@@ -11,8 +11,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
-from tests.command.running import invoke
-from tests.conftest import ROOT
+from tests.support.project import ROOT
+from tests.support.running import invoke
 
 PAYMENTS = po.make_transactions(2000)
 

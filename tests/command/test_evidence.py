@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 
-from tests.command.running import DAYS, ROWS, changed, check, feed, invoke, save, write_checks
+from tests.support.running import DAYS, ROWS, changed, check, feed, invoke, save, write_checks
 
 HOSTILE = "<img src=//example.invalid/x onerror=alert(1)></td>]]>&\x01{{ 7 * 7 }}"
 SHOWN = HOSTILE.replace("\x01", "\\x01")

@@ -15,8 +15,8 @@ import pytest
 import polars_outliers as po
 from polars_outliers.command import outputs
 from polars_outliers.command.evidence import cells
-from tests.command.running import ROWS, changed, check, feed, invoke, save, write_checks
-from tests.conftest import ROOT
+from tests.support.project import ROOT
+from tests.support.running import ROWS, changed, check, feed, invoke, save, write_checks
 
 RUN = ("check", "checks.toml", "-o", "out")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tests.command.running import DAYS, ROWS, changed, check, day, feed, save, write_checks
-from tests.conftest import ROOT
+from tests.support.project import ROOT
+from tests.support.running import DAYS, ROWS, changed, check, day, feed, save, write_checks
 
 NIGHTLY = DAYS | {"baseline": "4w"}
 

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 
 import polars_outliers as po
 from polars_outliers.command.app import main
-from tests.command.running import DAYS, ROWS, changed, check, feed, invoke, save
-from tests.odd import NAMES, ROLES, odd_columns, renamed
+from tests.support.odd import NAMES, ROLES, odd_columns, renamed
+from tests.support.running import DAYS, ROWS, changed, check, feed, invoke, save
 
 IDS = ["decimal", "cents", "u64", "i128", "float", "ns"]
 FAR = {"never": "infinity", "zoned": "-infinity", "bc": "-0043-03-15", "low": "-inf"}

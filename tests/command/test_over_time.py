@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 import polars_outliers as po
-from polars_outliers.detectors import METHODS
-from tests.command.running import DAYS, ROWS, changed, check, day, feed, save
+from polars_outliers.methods import METHODS
+from tests.support.running import DAYS, ROWS, changed, check, day, feed, save
 
 TRAILING = [ROWS | {"time": "ts", "baseline": "4w"}, DAYS | {"baseline": "4w"}]
 TIMED = pytest.mark.parametrize(

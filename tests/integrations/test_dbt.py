@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from tests.command.running import invoke
-from tests.conftest import ROOT
+from tests.support.project import ROOT
+from tests.support.running import invoke
 
 
 @pytest.mark.skipif(not find_spec("dbt"), reason="needs the dbt extra")

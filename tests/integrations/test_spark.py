@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
-from tests.conftest import ROOT
+from tests.support.project import ROOT
 
 sql = pytest.importorskip("pyspark.sql", reason="needs the spark extra")
 # PySpark leaves its sockets to the garbage collector, and warns of its own deprecations.

@@ -8,8 +8,8 @@ import polars_outliers as po
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.search import approximate
 from polars_outliers.search.approximate import ApproximateIndex, make_index
-from tests.scenes import flagged, table
-from tests.search.test_index import KINDS, assert_nearest, distance_matrix, random_index
+from tests.support.points import KINDS, assert_nearest, distance_matrix, random_index
+from tests.support.scenes import flagged, table
 
 
 @pytest.fixture

@@ -5,43 +5,8 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.search import index as index_module
 from polars_outliers.search.distinct import collapse
 from polars_outliers.search.index import Index
-
-KINDS = {
-    "gaussian": lambda r, n, d: r.normal(size=(n, d)),
-    "ties and copies": lambda r, n, d: r.integers(0, 4, (n, d)).astype(float),
-    "heavy tails": lambda r, n, d: r.standard_cauchy((n, d)) ** 3,
-    "far from the origin": lambda r, n, d: 1e8 + r.integers(0, 30, (n, d)),
-    "two scales": lambda r, n, d: r.normal(size=(n, d)) * 1e-4 + 1e9 * (r.random((n, 1)) < 0.3),
-    "beyond float32": lambda r, n, d: (
-        r.normal(size=(n, d)) * 10.0 ** r.choice([-60, 0, 60], (n, 1))
-    ),
-    "sorted": lambda r, n, d: np.sort(r.normal(size=(n, d)), axis=0),
-}
-
-
-def distance_matrix(queries, query_groups, index):
-    gaps = np.nan_to_num(queries[:, None] - index.points[None], nan=0.0)
-    distances = np.sqrt((gaps**2).sum(axis=2))
-    distances[query_groups.ids[:, None] != index.groups.ids[None]] = np.inf
-    return distances
-
-
-def assert_nearest(found, distances, k):
-    padded = np.pad(distances, ((0, 0), (0, k)), constant_values=np.inf)
-    np.testing.assert_allclose(found.distances, np.sort(padded, axis=1)[:, :k], rtol=1e-13)
-    np.testing.assert_allclose(
-        found.distances, np.take_along_axis(padded, found.points, axis=1), rtol=1e-13
-    )
-    assert all(len(set(row[row >= 0])) == (row >= 0).sum() for row in found.points)
-
-
-def random_index(kind, seed):
-    random = np.random.default_rng(seed)
-    groups = Groups.of_sizes(random.permutation([0, 1, 7, 64, 65, random.integers(100, 700)]))
-    points = KINDS[kind](random, groups.offsets[-1], random.choice([1, 2, 3, 9, 33]))
-    index = Index(points, groups)
-    np.testing.assert_array_equal(index.points, points[index.order])
-    return random, index
+from polars_outliers.search.metric import Metric
+from tests.support.points import KINDS, assert_nearest, distance_matrix, random_index
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -131,7 +96,9 @@ def test_recall_grows_with_backtracks_and_lists_are_always_full():
 def test_manhattan_search_equals_brute_force(kind, features, monkeypatch):
     monkeypatch.setattr(index_module, "_BRUTE_FORCE_LEAVES", 4)
     index = Index(
-        KINDS[kind](np.random.default_rng(0), 500, features), Groups.of_sizes([500]), True
+        KINDS[kind](np.random.default_rng(0), 500, features),
+        Groups.of_sizes([500]),
+        Metric.MANHATTAN,
     )
     distances = np.abs(index.points[:, None] - index.points[None]).sum(axis=2)
     np.fill_diagonal(distances, np.inf)
@@ -168,7 +135,7 @@ def test_collapse_finds_copies_within_groups_whatever_the_row_order():
 def test_far_queries_are_exact_and_the_walk_leaves_them_alone(distance, manhattan, monkeypatch):
     random, groups, scans = np.random.default_rng(0), Groups.of_sizes([3000]), []
     points = np.column_stack((random.integers(0, 2, 3000), random.normal(size=(3000, 2))))
-    index, queries = Index(points, groups, manhattan), random.normal(size=(200, 3))
+    index, queries = Index(points, groups, Metric(manhattan)), random.normal(size=(200, 3))
     queries[:, 0] += distance * random.lognormal(size=200)
     walk = index_module.walk
     monkeypatch.setattr(index_module, "walk", lambda *given: scans.append(walk(*given)))

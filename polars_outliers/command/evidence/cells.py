@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from polars_outliers.columns.names import VERDICT, is_identifier, is_result
+from polars_outliers.columns.results import VERDICT, is_result
+from polars_outliers.columns.roles import is_identifier
 from polars_outliers.columns.values import to_rows
 from polars_outliers.errors import redact
 

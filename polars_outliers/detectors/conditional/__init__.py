@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from polars_outliers.detectors.base import Columns, StreamingDetector, require_choice, require_count
-from polars_outliers.limits import MAX_COMPONENTS
+import polars as pl
+
+from polars_outliers.columns.names import Schema, expand
+from polars_outliers.columns.roles import is_text
+from polars_outliers.detectors.base import StreamingDetector
+from polars_outliers.errors import OptionError
+from polars_outliers.limits import MAX_COMPONENTS, MAX_CONDITIONAL_COLUMNS
+from polars_outliers.options import Columns, require_choice, require_count
 
 if TYPE_CHECKING:
     from polars_outliers.detectors.points import Points, Scores, State
@@ -15,19 +21,10 @@ Variant = Literal["full", "direct", "split"]
 
 @dataclass(frozen=True, kw_only=True)
 class Conditional(StreamingDetector):
-    """Find rows whose features are strange for their context. A rare context alone is not.
-
-    Args:
-    given: The context: numeric, temporal or categorical columns.
-    categorical: Numeric `given` columns that are codes, not quantities.
-    variant: How the mixtures are fitted: "full", "direct" or "split".
-    components: The size of the mixtures. By default it follows the number of rows.
-    memory: In `model.update`, the most rows that the past counts as.
-    """
-
     name = "conditional"
     caution = 1.25
     scores_members_as_new = True
+    most_columns = MAX_CONDITIONAL_COLUMNS
     column_options = ("features", "group_by", "given", "categorical")
 
     given: Columns | None = None
@@ -43,22 +40,30 @@ class Conditional(StreamingDetector):
         if self.components is not None:
             require_count("components", self.components, least=1, limit=MAX_COMPONENTS)
 
+    def context(self, schema: Schema, keys: list[str]) -> tuple[list[str], list[str]]:
+        codes = expand(schema, self.categorical, "categorical")
+        given = sorted({*expand(schema, self.given, "given"), *codes} - set(keys))
+        if not given:
+            raise OptionError("conditional needs the context, as in given=['category', 'hour'].")
+        codes = [n for n in given if n in codes or is_text(schema[n]) or schema[n] == pl.Boolean]
+        return [name for name in given if name not in codes], codes
+
     def score(self, points: "Points") -> "Scores":
         from polars_outliers.detectors.conditional.scoring import own_scores
 
-        return own_scores(points, self)
+        return own_scores(points, self.variant, self.components, self.seed)
 
     def score_new(self, state: "State", new: "Points") -> "Scores":
         from polars_outliers.detectors.conditional.scoring import new_scores
 
-        return new_scores(state, new, self)
+        return new_scores(state, new, self.variant)
 
     def expect(self, state: "State", new: "Points") -> "Floats":
         from polars_outliers.detectors.conditional.scoring import expected_values
 
-        return expected_values(state, new, self)
+        return expected_values(state, new, self.variant)
 
     def learn(self, state: "State", new: "Points") -> "State":
         from polars_outliers.detectors.conditional.scoring import advance
 
-        return advance(state, new, self)
+        return advance(state, new, self.variant, self.memory)

@@ -6,10 +6,10 @@ from polars_outliers.detectors.conditional.mixture import SLOTS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
 
-_FEWEST_ROWS = 3
-_PRIOR_ROWS = 6.0
-_MOST_REPEATS = 200_000
-_CODE_BITS = 32
+_FEWEST_ROWS = 3  # the fewest whose median withstands one error
+_PRIOR_ROWS = 6.0  # tuned on `benchmarks paper_tests`
+_MOST_REPEATS = 200_000  # bounds the memory that copies take
+_CODE_BITS = 32  # the low half of a 64-bit key
 
 
 def fit_categories(y: Floats, codes: Ints, copies: Ints, groups: Groups) -> tuple[Ints, Floats]:

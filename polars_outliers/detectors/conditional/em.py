@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polars_outliers.detectors.conditional import mixture
-from polars_outliers.detectors.conditional.mixture import Gaussians, Mixtures, Rows, Scratch, Sums
+from polars_outliers.detectors.conditional.mixture import (
+    Mixtures,
+    Parameters,
+    Rows,
+    Scratch,
+    Statistics,
+)
 from polars_outliers.runtime import blocks
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.blocks import BLOCK
@@ -14,7 +20,7 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, routine
 from polars_outliers.runtime.threads import run_pieces
 
-_PIECE_ROWS = 1536
+_PIECE_ROWS = 1536  # tuned on `benchmarks shapes`
 
 
 class Sample(NamedTuple):
@@ -42,27 +48,31 @@ def work_per_row(rows: Rows, components: Groups) -> int:
     return typical * (rows.z.shape[1] ** 2 + 3 * typical + 60)
 
 
-def nearest_seeds(sample: Sample, components: Groups, seeds: Ints, scales: Floats) -> Sums:
+def nearest_seeds(sample: Sample, components: Groups, seeds: Ints, scales: Floats) -> Statistics:
     """The sums if each row belonged to its nearest seed row. `scales` weighs y and the rest."""
     return _over_pieces(_assign, sample, components, components.sizes > 0, seeds, scales)[0]
 
 
-def expectation(model: Mixtures, sample: Sample, active: Bools) -> tuple[Sums, Floats]:
-    """One E-step, which weighs (i, j) by w_i U_i(x) M[i, j] V_j(y). Also the log-likelihoods."""
-    return _over_pieces(_expect, sample, model.components, active, model.sums)
+def e_step(model: Mixtures, sample: Sample, active: Bools) -> tuple[Statistics, Floats]:
+    """The expected sufficient statistics, and each group's log-likelihood.
+
+    A row is shared among the pairs (i, j) in proportion to w_i U_i(x) M[i, j] V_j(y | x). The
+    M-step, `mixture.m_step`, runs at the start of each piece, so parameters are never stored.
+    """
+    return _over_pieces(_e_step, sample, model.components, active, model.sums)
 
 
-def run_em(model: Mixtures, sample: Sample, steps: int, fits: str) -> Sums:
+def run_em(model: Mixtures, sample: Sample, steps: int, fits: str) -> Statistics:
     """`fits` is "all", "links" alone, or "apart": U and V as two unlinked mixtures.
 
     The small priors make a step approximate, so one that would lower a group's likelihood ends
     its run.
     """
     sums, components = model
-    best, totals = Sums(*map(np.copy, sums)), sample.groups.sum(sample.weights)
+    best, totals = Statistics(*map(np.copy, sums)), sample.groups.sum(sample.weights)
     active, previous = totals > 0, np.full(len(totals), -np.inf)
     for _ in range(steps + 1):
-        new, likelihood = expectation(Mixtures(sums, components), sample, active)
+        new, likelihood = e_step(Mixtures(sums, components), sample, active)
         active &= likelihood >= previous
         better = components.per_row(active)
         for kept, part in zip(best, sums, strict=True):
@@ -87,7 +97,7 @@ def across(per_component: Floats, components: Groups) -> Floats:
 
 def _over_pieces(
     function: Callable[..., None], sample: Sample, components: Groups, active: Bools, *shared: Any
-) -> tuple[Sums, Floats]:
+) -> tuple[Statistics, Floats]:
     runs, of_group = sample.groups.pieces(_PIECE_ROWS)
     chosen = np.flatnonzero(of_group.per_row(active))
     owners, parts = (
@@ -104,7 +114,7 @@ def _over_pieces(
         of_group.sizes[owners],
     )
     rows, widest = sample.rows, int(components.sizes.max())
-    partial, likelihoods = Sums.zeros(parts.offsets[-1], rows, widest), np.zeros(len(chosen))
+    partial, likelihoods = Statistics.zeros(parts.offsets[-1], rows, widest), np.zeros(len(chosen))
 
     def task(start: int, stop: int) -> None:
         space, given = mixture.workspace(rows, widest), (rows, sample.weights, sample.rounding)
@@ -112,67 +122,74 @@ def _over_pieces(
 
     run_pieces(task, Groups.of_sizes(runs.sizes[chosen]), 2 * work_per_row(rows, components))
     owned = of_group.subset(chosen)
-    return Sums(*map(parts.sum, partial)), owned.sum(likelihoods)
+    return Statistics(*map(parts.sum, partial)), owned.sum(likelihoods)
 
 
 @kernel
-def _expect(
+def _e_step(
     start: int,
     stop: int,
     pieces: _Pieces,
     rows: Rows,
     weights: Floats,
     rounding: Floats,
-    sums: Sums,
-    model: Gaussians,
+    sums: Statistics,
+    model: Parameters,
     work: Scratch,
-    new: Sums,
+    new: Statistics,
     likelihoods: Floats,
 ) -> None:
-    context, outcome, onward, backward = work.context, work.outcome, work.onward, work.backward
-    shares, links = np.empty(BLOCK), np.empty(len(context))
+    links = np.empty(len(work.context))
     for piece in range(start, stop):
         count, hidden = pieces.counts[piece], rounding[pieces.groups[piece]]
-        mixture.prepare(model, sums, pieces.components[piece], count, rows, pieces.begins[piece])
-        for place in range(count):
+        mixture.m_step(model, sums, pieces.components[piece], count, rows, pieces.begins[piece])
+        for place in range(count):  # the expected log-density of a value known only as rounded
             for column in range(rows.judged):
                 at = model.counts[0] + column
-                model.log_norms[1, place] -= (
-                    hidden[column] / 2 / model.factors[1, place, at, at] ** 2
-                )
+                deviation = model.factors[1, place, at, at]
+                model.log_norms[1, place] -= hidden[column] / 2 / deviation**2
         for begin in range(pieces.begins[piece], pieces.ends[piece], BLOCK):
             size = min(BLOCK, pieces.ends[piece] - begin)
             mixture.load(rows, begin, size, work.block)
-            mixture.weigh_contexts(model, count, rows, begin, size, work)
-            for place in range(count):
-                line, log_norm = outcome[place], model.log_norms[1, place]
-                mixture.squares(model, 1, place, size, work, line)
-                for row in range(size):
-                    line[row] = log_norm - 0.5 * line[row]
-            mixture.soften(outcome, count, size, work.spare)
-            mixture.combine(model.mapping, outcome, count, size, onward)
-            blocks.fill(shares, size, 0.0)
-            for place in range(count):
-                for row in range(size):
-                    shares[row] += context[place, row] * onward[place, row]
-            for row in range(size):
-                log_likelihood = np.log(shares[row]) + work.tops[row] + work.spare[row]
-                likelihoods[piece] += weights[begin + row] * log_likelihood
-                shares[row] = weights[begin + row] / shares[row]
-            for place in range(count):
-                for row in range(size):
-                    context[place, row] *= shares[row]
-            mixture.combine(model.inverse_mapping, context, count, size, backward)
+            mixture.context_densities(model, count, rows, begin, size, work)
+            mixture.outcome_densities(model, count, size, work)
+            likelihoods[piece] += _responsibilities(model, count, size, weights[begin:], work)
             for place in range(count):
                 target = pieces.targets[piece] + place * pieces.strides[piece]
                 blocks.fill(links, count, 0.0)
-                blocks.add_products(links, context[place], outcome, count, size)
+                blocks.add_products(links, work.context[place], work.outcome, count, size)
                 for other in range(count):
                     new.links[target, other] += model.mapping[place, other] * links[other]
-                for row in range(size):
-                    onward[place, row] *= context[place, row]
-                    backward[place, row] *= outcome[place, row]
-                _add(new, target, rows, begin, size, hidden, onward[place], backward[place], work)
+                shares = work.in_context[place], work.in_outcome[place]
+                _add(new, target, rows, begin, size, hidden, shares[0], shares[1], work)
+
+
+@routine
+def _responsibilities(
+    model: Parameters, count: int, size: int, weights: Floats, work: Scratch
+) -> float:
+    """Each row's posterior over the U and over the V, times its weight. Also the log-likelihood.
+
+    The pair (i, j) has `work.context[i] * M[i, j] * work.outcome[j]`.
+    """
+    context, outcome, likelihood, total = work.context, work.outcome, work.white[0], 0.0
+    mixture.combine(model.mapping, outcome, count, size, work.in_context)
+    blocks.fill(likelihood, size, 0.0)
+    for place in range(count):
+        for row in range(size):
+            likelihood[row] += context[place, row] * work.in_context[place, row]
+    for row in range(size):
+        total += weights[row] * (np.log(likelihood[row]) + work.tops[row] + work.spare[row])
+        likelihood[row] = weights[row] / likelihood[row]
+    for place in range(count):
+        for row in range(size):
+            context[place, row] *= likelihood[row]
+    mixture.combine(model.inverse_mapping, context, count, size, work.in_outcome)
+    for place in range(count):
+        for row in range(size):
+            work.in_context[place, row] *= context[place, row]
+            work.in_outcome[place, row] *= outcome[place, row]
+    return total
 
 
 @kernel
@@ -185,9 +202,9 @@ def _assign(
     rounding: Floats,
     seeds: Ints,
     scales: Floats,
-    _: Gaussians,
+    _: Parameters,
     work: Scratch,
-    new: Sums,
+    new: Statistics,
     __: Floats,
 ) -> None:
     least, nearest, line = np.empty(BLOCK), np.zeros(BLOCK, np.int64), work.tops
@@ -221,7 +238,7 @@ def _assign(
 
 @routine
 def _add(
-    new: Sums,
+    new: Statistics,
     target: int,
     rows: Rows,
     begin: int,

@@ -1,8 +1,8 @@
 """The paper's model: f(y | x) = sum_i p(U_i | x) sum_j M[i, j] V_j(y | x).
 
 U_i is Gaussian in the numeric context and multinomial in the categories. V_j is Gaussian in y about
-a linear function of x. A row is z = (y, x) and its category slots. A model is kept as weighted sums
-of (1, z)(1, z)^T and of slots, so that EM and stepwise EM are the same step.
+a linear function of x. A row is z = (y, x) and its category slots. A model is kept as its
+sufficient statistics, weighted sums of (1, z)(1, z)^T and of slots, which stepwise EM fades.
 
 The routines here work on one group's components and one block of its rows.
 """
@@ -18,10 +18,10 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import routine, step
 
 SLOTS = 16  # per categorical column: its commonest values, and one for the rest
-_PRIOR_ROWS = 2.0
-_PRIOR_VARIANCE = 0.05
-_LEAST_VARIANCE_X, _LEAST_VARIANCE_Y = 1e-2, 1e-4
-_LOG_ROOT_TWO_PI = 0.9189385332046727
+_PRIOR_ROWS = 2.0  # tuned on `benchmarks paper_tests`
+_PRIOR_VARIANCE = 0.05  # of a scaled column; tuned on `benchmarks paper_tests`
+_LEAST_VARIANCE_X, _LEAST_VARIANCE_Y = 1e-2, 1e-4  # tuned on `benchmarks paper_tests`
+_LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
 
 
 class Rows(NamedTuple):
@@ -31,8 +31,8 @@ class Rows(NamedTuple):
     regress: bool  # whether V depends on x
 
 
-class Sums(NamedTuple):
-    """Per component, group after group. Square sums fill their lower triangle."""
+class Statistics(NamedTuple):
+    """Sufficient statistics per component, group after group. Squares fill the lower triangle."""
 
     contexts: Floats  # (component, 1 + z, 1 + z)
     slots: Floats  # (component, categorical column, slot)
@@ -40,7 +40,7 @@ class Sums(NamedTuple):
     links: Floats  # rows that went from U_i to the group's V_j
 
     @classmethod
-    def zeros(cls, count: int, rows: Rows, widest: int) -> "Sums":
+    def zeros(cls, count: int, rows: Rows, widest: int) -> "Statistics":
         size = rows.z.shape[1] + 1
         contexts, outcomes = np.zeros((2, count, size, size))
         slots = np.zeros((count, rows.slots.shape[1], SLOTS))
@@ -56,11 +56,11 @@ class Sums(NamedTuple):
 
 
 class Mixtures(NamedTuple):
-    sums: Sums
+    sums: Statistics
     components: Groups
 
 
-class Gaussians(NamedTuple):
+class Parameters(NamedTuple):
     """One group's model, for rows that have some of z. The rest is integrated out."""
 
     order: Ints  # z's columns: the x present, the y present, the y missing
@@ -80,13 +80,13 @@ class Scratch(NamedTuple):
     tops: Floats
     context: Floats  # (component, row), like the rest
     outcome: Floats
-    onward: Floats
-    backward: Floats
+    in_context: Floats
+    in_outcome: Floats
 
 
-def workspace(rows: Rows, widest: int) -> tuple[Gaussians, Scratch]:
+def workspace(rows: Rows, widest: int) -> tuple[Parameters, Scratch]:
     numeric = rows.z.shape[1]
-    gaussians = Gaussians(
+    gaussians = Parameters(
         np.empty(numeric, np.int64),
         np.empty(3, np.int64),
         np.empty((2, widest, numeric)),
@@ -100,8 +100,13 @@ def workspace(rows: Rows, widest: int) -> tuple[Gaussians, Scratch]:
 
 
 @routine
-def prepare(model: Gaussians, sums: Sums, first: int, count: int, rows: Rows, row: int) -> None:
-    """From components `first` onward, for rows with the gaps that `row` has."""
+def m_step(
+    model: Parameters, sums: Statistics, first: int, count: int, rows: Rows, row: int
+) -> None:
+    """Weights, means, covariances and M from the statistics of components `first` onward.
+
+    They are marginal over the columns that `row` lacks. Each has a small prior.
+    """
     order, size = model.order, 0
     for part in range(3):
         for column in range(len(order)):
@@ -162,7 +167,9 @@ def load(rows: Rows, begin: int, size: int, block: Floats) -> None:
 
 
 @routine
-def squares(model: Gaussians, kind: int, place: int, size: int, work: Scratch, out: Floats) -> None:
+def mahalanobis(
+    model: Parameters, kind: int, place: int, size: int, work: Scratch, out: Floats
+) -> None:
     """The squared Mahalanobis distance of x under a U, or of y given x under a V."""
     given, factor, white = model.counts[0], model.factors[kind, place], work.white
     for column in range(model.counts[kind]):
@@ -177,24 +184,35 @@ def squares(model: Gaussians, kind: int, place: int, size: int, work: Scratch, o
 
 
 @routine
-def weigh_contexts(
-    model: Gaussians, count: int, rows: Rows, begin: int, size: int, work: Scratch
+def context_densities(
+    model: Parameters, count: int, rows: Rows, begin: int, size: int, work: Scratch
 ) -> None:
     """`work.context` becomes w_i U_i(x), over exp(`work.tops`)."""
     for place in range(count):
         line, log_norm = work.context[place], model.log_norms[0, place]
-        squares(model, 0, place, size, work, line)
+        mahalanobis(model, 0, place, size, work, line)
         for row in range(size):
             line[row] = log_norm - 0.5 * line[row]
         for column in range(rows.slots.shape[1]):
             for row in range(size):
                 slot = np.uint64(rows.slots[np.uint64(begin + row), column])
                 line[row] += model.log_slots[place, column, slot]
-    soften(work.context, count, size, work.tops)
+    _exponentiate(work.context, count, size, work.tops)
 
 
 @routine
-def soften(logs: Floats, count: int, size: int, tops: Floats) -> None:
+def outcome_densities(model: Parameters, count: int, size: int, work: Scratch) -> None:
+    """`work.outcome` becomes V_j(y | x), over exp(`work.spare`)."""
+    for place in range(count):
+        line, log_norm = work.outcome[place], model.log_norms[1, place]
+        mahalanobis(model, 1, place, size, work, line)
+        for row in range(size):
+            line[row] = log_norm - 0.5 * line[row]
+    _exponentiate(work.outcome, count, size, work.spare)
+
+
+@routine
+def _exponentiate(logs: Floats, count: int, size: int, tops: Floats) -> None:
     """exp(logs) over each row's largest, which goes to `tops`. np.exp would not vectorise."""
     blocks.fill(tops, size, -np.inf)
     for place in range(count):

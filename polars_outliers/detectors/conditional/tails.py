@@ -7,7 +7,13 @@ import numpy as np
 
 from polars_outliers.detectors.conditional import mixture
 from polars_outliers.detectors.conditional.em import work_per_row
-from polars_outliers.detectors.conditional.mixture import Gaussians, Mixtures, Rows, Scratch, Sums
+from polars_outliers.detectors.conditional.mixture import (
+    Mixtures,
+    Parameters,
+    Rows,
+    Scratch,
+    Statistics,
+)
 from polars_outliers.runtime import blocks
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.blocks import BLOCK
@@ -18,7 +24,7 @@ from polars_outliers.search.distinct import collapse
 
 LINEAR_RANGE = 4.0  # beyond this, values are taken in logarithms
 _TAIL = 8.0  # a row's tail probability under a component falls as (1 + square / _TAIL) ** -4
-_PIECE_ROWS = 2048
+_PIECE_ROWS = 2048  # tuned on `benchmarks shapes`
 
 
 def judge(model: Mixtures, rows: Rows, groups: Groups) -> tuple[Floats, Floats]:
@@ -57,32 +63,32 @@ def _judge(
     offsets: Ints,
     owners: Ints,
     components: Ints,
-    sums: Sums,
+    sums: Statistics,
     rows: Rows,
-    model: Gaussians,
+    model: Parameters,
     work: Scratch,
     scores: Floats,
     means: Floats,
 ) -> None:
-    weights, line = work.backward, work.spare
+    weights, line = work.in_outcome, work.spare
     totals, tails = np.empty(BLOCK), np.empty(BLOCK)
     expected = np.empty((rows.judged, BLOCK))
     for piece in range(start, stop):
         first = components[owners[piece]]
         count = components[owners[piece] + 1] - first
-        mixture.prepare(model, sums, first, count, rows, offsets[piece])
+        mixture.m_step(model, sums, first, count, rows, offsets[piece])
         given, present = model.counts[0], model.counts[1] - model.counts[0]
         for begin in range(offsets[piece], offsets[piece + 1], BLOCK):
             size = min(BLOCK, offsets[piece + 1] - begin)
             mixture.load(rows, begin, size, work.block)
-            mixture.weigh_contexts(model, count, rows, begin, size, work)
+            mixture.context_densities(model, count, rows, begin, size, work)
             mixture.combine(model.inverse_mapping, work.context, count, size, weights)
             blocks.fill(totals, size, 0.0)
             blocks.fill(tails, size, 0.0)
             for column in range(rows.judged):
                 blocks.fill(expected[column], size, 0.0)
             for place in range(count):
-                mixture.squares(model, 1, place, size, work, line)
+                mixture.mahalanobis(model, 1, place, size, work, line)
                 for row in range(size):
                     near = (_TAIL / (_TAIL + line[row])) ** 2
                     totals[row] += weights[place, row]

@@ -10,8 +10,6 @@ if TYPE_CHECKING:
 
 
 class Detect(NeighbourDetector):
-    """Score each row by its distance to small samples of the table: linear time, no tuning."""
-
     name = "detect"
     caution = 1.25
 

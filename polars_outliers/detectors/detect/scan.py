@@ -11,9 +11,9 @@ from polars_outliers.runtime.threads import run_pieces
 from polars_outliers.search import simd
 from polars_outliers.search.simd import LANES
 
-BULK = 3.0
+BULK = 3.0  # in standard deviations: 99.7% of a normal feature
 _LARGEST = 1e17  # whose square, summed over the features, float32 still holds
-_PIECE_ROWS = 8 * LANES
+_PIECE_ROWS = 8 * LANES  # tuned on `benchmarks shapes`
 
 
 class Pilot(NamedTuple):

@@ -19,11 +19,12 @@ from polars_outliers.detectors.points import (
     along_a_line,
     draw,
     evenly,
-    voted_median,
+    weighted_median,
 )
 from polars_outliers.runtime.arrays import Floats
 from polars_outliers.runtime.groups import Groups
 
+# All tuned on `benchmarks accuracy`.
 PILOT_ROWS, CLEAN_SHARE = 1024, 0.75
 PLAIN_SAMPLES, PLAIN_SIZE = 12, 64
 CLEAN_SAMPLES, CLEAN_SIZE = 6, 128
@@ -61,7 +62,7 @@ def own_scores(points: Points, seed: int) -> Scores:
     state["clean"], state["clean_offsets"] = places[central], pilots.where(central).offsets
     state["clean_shares"] = random.random((CLEAN_SAMPLES, CLEAN_SIZE))
     # Keeps a score well above zero where whole samples are copies of the row.
-    yardstick = voted_median(tree["yardstick"], sample.copies, sample.groups)
+    yardstick = weighted_median(tree["yardstick"], sample.copies, sample.groups)
     usual = pilots.sum(first * central) / np.maximum(pilots.sum(central), 1)
     state["base"] = np.maximum(usual, yardstick)
     return Scores(new_scores(state, sample, points), state, kept=kept)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from polars_outliers.detectors.base import GraphDetector, require_count
+from polars_outliers.columns.results import CLUSTER, VERDICT
+from polars_outliers.detectors.base import GraphDetector
 from polars_outliers.limits import MAX_NEIGHBOUR_PAIRS
+from polars_outliers.options import require_count
 
 if TYPE_CHECKING:
     from polars_outliers.detectors.points import Points, Scores, State
@@ -13,18 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Knmod(GraphDetector):
-    """Find lone outliers and small outlying clusters by cutting a minimum spanning tree.
-
-    Adds `outlier_score`, `is_outlier`, `outlier_reason`, `outlier_cluster` and
-    `outlier_cluster_size`.
-
-    Args:
-    max_cluster_size: The most rows in an outlying cluster; more are a normal population.
-        By default the larger of `k` and the square root of the group's rows.
-    """
-
     name = "knmod"
-    finds_clusters = True
+    results = VERDICT | CLUSTER
 
     max_cluster_size: int | None = None
 

@@ -4,14 +4,21 @@ import numpy as np
 
 from polars_outliers.detectors.knmod.cutting import cut_tree
 from polars_outliers.detectors.knmod.spanning_tree import neighbour_graph, spanning_tree
-from polars_outliers.detectors.points import Points, Scores, State, rarity, voted_median, votes
+from polars_outliers.detectors.points import (
+    Points,
+    Scores,
+    State,
+    copy_weights,
+    rarity,
+    weighted_median,
+)
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.components import components
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges, run_tasks
 from polars_outliers.search.index import Neighbours
 
-FLOOR_SHARE = 0.5
+FLOOR_SHARE = 0.5  # of the radius; tuned on `benchmarks accuracy`, like the four below
 # A crowd this much tighter or looser than its group sets its own yardstick.
 TOLERANCE = 1.25
 # An island too large to be an outlying cluster, but within this share of the rows, ranks above
@@ -20,8 +27,8 @@ ISLAND_SHARE, ISLAND_LIFT = 0.05, 1.5
 # A small subtree is one cluster only as far as its edges are this much lighter than its cut edge,
 # so a stray row halfway between a ring and the crowd is not counted into the ring.
 CLUSTER_TIGHTNESS = 0.77
-_SMALLEST_RADIUS = 1e-150
-_POINTS_PER_TASK = 50_000
+_SMALLEST_RADIUS = 1e-150  # whose inverse, times the largest distance, is still finite
+_POINTS_PER_TASK = 50_000  # about a millisecond of work
 
 
 def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores:
@@ -38,14 +45,14 @@ def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores
     tree = spanning_tree(index, graph, copies, cluster_rows)
     del graph
 
-    weight = votes(copies)
+    weight = copy_weights(copies)
     terms = np.column_stack((weight, weight * radius, weight / radius))
     no_terms = np.empty((len(copies), 0))
     cut, islands = run_tasks(
         cut_tree, [(tree, copies, cluster_rows, terms), (tree, copies, island_rows, no_terms)]
     )
 
-    typical = groups.per_row(voted_median(radius, copies, groups))
+    typical = groups.per_row(weighted_median(radius, copies, groups))
     total, radii, densities = cut.crowd_sums.T
     yardstick = np.clip(typical, total / densities / TOLERANCE, radii / total * TOLERANCE)
     separation = np.minimum(islands.separation, ISLAND_LIFT * cut.separation)

@@ -17,7 +17,7 @@ TIE_TOLERANCE = 1e-4
 # An edge this much heavier than an end's whole neighbourhood may be a detour, such as a far
 # outlier that happens to see two adjacent clusters. Lighter links are searched for.
 _DETOUR = 2.0
-_FEWEST_PER_TASK, _POINTS_PER_TASK = 2048, 16_384
+_FEWEST_PER_TASK, _POINTS_PER_TASK = 2048, 16_384  # tuned on `benchmarks neighbours`
 
 
 class Edges(NamedTuple):

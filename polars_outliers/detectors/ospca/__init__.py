@@ -3,13 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from polars_outliers.detectors.base import (
-    StreamingDetector,
-    is_number,
-    require,
-    require_choice,
-    require_count,
-)
+from polars_outliers.columns.results import ANGLE, VERDICT
+from polars_outliers.detectors.base import StreamingDetector
+from polars_outliers.options import is_number, require, require_choice, require_count
 
 if TYPE_CHECKING:
     from polars_outliers.detectors.points import Points, Scores, State
@@ -20,20 +16,9 @@ Solver = Literal["exact", "power", "loo", "online"]
 
 @dataclass(frozen=True, kw_only=True)
 class Ospca(StreamingDetector):
-    """Score each row by how far it would turn the first principal direction, and by its distance.
-
-    Also adds `outlier_angle`, the paper's own score.
-
-    Args:
-    solver: "exact", "power" (iteration), "loo" (leave the row out) or "online".
-    ratio: How many times the row is repeated, as a share of the rows.
-    clean: The share of the strangest rows that is dropped before the final fit.
-    memory: In `model.update`, the most rows that the past counts as.
-    """
-
     name = "ospca"
     caution = 1.1
-    extra_columns = ("outlier_angle",)
+    results = VERDICT | ANGLE
 
     solver: Solver = "exact"
     ratio: float = 1.0
@@ -52,12 +37,12 @@ class Ospca(StreamingDetector):
     def score(self, points: "Points") -> "Scores":
         from polars_outliers.detectors.ospca.scoring import own_scores
 
-        return own_scores(points, self)
+        return own_scores(points, self.solver, self.ratio, self.clean, self.scale)
 
     def score_new(self, state: "State", new: "Points") -> "Scores":
         from polars_outliers.detectors.ospca.scoring import new_scores
 
-        return new_scores(state, new, self)
+        return new_scores(state, new, self.solver, self.ratio)
 
     def expect(self, state: "State", new: "Points") -> "Floats":
         from polars_outliers.detectors.moments import expected_values

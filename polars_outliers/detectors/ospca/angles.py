@@ -7,7 +7,6 @@ and u is the first axis.
 import numpy as np
 
 from polars_outliers.detectors.moments import work_per_row
-from polars_outliers.detectors.ospca import Ospca
 from polars_outliers.detectors.points import State
 from polars_outliers.runtime import blocks
 from polars_outliers.runtime.arrays import Floats, Ints
@@ -16,28 +15,30 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, routine
 from polars_outliers.runtime.threads import run_pieces, run_ranges
 
-_POWER_STEPS, _ROOT_STEPS = 2000, 100
-_PIECE_ROWS, _GROUPS_PER_TASK = 1024, 1000
+_POWER_STEPS, _ROOT_STEPS = 2000, 100  # only limits: both stop when they converge
+_PIECE_ROWS, _GROUPS_PER_TASK = 1024, 1000  # tuned on `benchmarks shapes`
 
 
-def angles(state: State, values: Floats, groups: Groups, options: Ospca, member: bool) -> Floats:
+def angles(
+    state: State, values: Floats, groups: Groups, solver: str, ratio: float, member: bool
+) -> Floats:
     covariance = state["covariance"]
     parts = run_ranges(lambda a, b: np.linalg.eigh(covariance[a:b]), len(groups), _GROUPS_PER_TASK)
     variances, axes = map(np.concatenate, zip(*parts, strict=True))
     variances = np.maximum(variances[:, ::-1], 0)
     axes = np.ascontiguousarray(axes.transpose(0, 2, 1)[:, ::-1])
-    pull = np.full(len(groups), options.ratio / (1 + options.ratio))
-    if options.solver == "loo":  # a new row is added once instead
+    pull = np.full(len(groups), ratio / (1 + ratio))
+    if solver == "loo":  # a new row is added once instead
         pull = -1 / np.maximum(state["rows"] - 1, 1) if member else 1 / (state["rows"] + 1)
     result = np.zeros(len(values))
     if values.shape[1] == 1:
         return result
-    if options.solver == "online":
+    if solver == "online":
         variances[:, 1:] = variances[:, 1:].mean(axis=1, keepdims=True)
     pieces, of_group = groups.pieces(_PIECE_ROWS)
     shared = (pieces.offsets, of_group.ids, values, state["mean"], axes, variances, pull)
     work = 2 * work_per_row(values.shape[1])
-    run_pieces(_turn, pieces, work, *shared, options.solver == "power", result)
+    run_pieces(_turn, pieces, work, *shared, solver == "power", result)
     return result
 
 

@@ -6,7 +6,6 @@ So the score joins it with the Mahalanobis distance.
 import numpy as np
 
 from polars_outliers.detectors.moments import fill_gaps, moments, regularised, work_per_row
-from polars_outliers.detectors.ospca import Ospca
 from polars_outliers.detectors.ospca.angles import angles
 from polars_outliers.detectors.points import Points, Scores, State
 from polars_outliers.runtime import blocks
@@ -16,32 +15,32 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_pieces
 
-ANGLE_WEIGHT = 16.0
-_LEAST_VARIANCE = 0.7
-_PIECE_ROWS = 4096
+ANGLE_WEIGHT = 16.0  # tuned on `benchmarks paper_tests`
+_LEAST_VARIANCE = 0.7  # about what a normal feature keeps without its outer 5%
+_PIECE_ROWS = 4096  # tuned on `benchmarks shapes`
 
 
-def own_scores(points: Points, options: Ospca) -> Scores:
+def own_scores(points: Points, solver: str, ratio: float, clean: float, scale: str) -> Scores:
     """The angle is the paper's, on all rows. The distance is from the cleaned rows."""
     values, groups, weights = points.values, points.groups, points.copies.astype(np.float64)
     everything = moments(values, groups, weights)
-    turns = angles(everything, values, groups, options, member=True)
+    turns = angles(everything, values, groups, solver, ratio, member=True)
     # Robust scaling gave each varying feature a spread of 1, which cleaning must not undo.
     varies = np.diagonal(everything["covariance"], axis1=1, axis2=2) > 0
-    least = {"least_variance": _LEAST_VARIANCE * varies * (options.scale == "robust")}
-    centred = values - groups.per_row(everything["mean"]) if options.scale == "none" else values
+    least = {"least_variance": _LEAST_VARIANCE * varies * (scale == "robust")}
+    centred = values - groups.per_row(everything["mean"]) if scale == "none" else values
     # The strangest rows are left out: first by plain distance, then by score.
     scores = np.einsum("ij,ij->i", centred, centred)
     for _ in range(2):
-        kept = _among_the_lowest(scores, points, 1 - options.clean)
+        kept = _among_the_lowest(scores, points, 1 - clean)
         state = moments(values, groups, weights * kept) | least
         scores = _join(state, values, groups, turns)
     return Scores(scores, state, (turns,))
 
 
-def new_scores(state: State, new: Points, options: Ospca) -> Scores:
+def new_scores(state: State, new: Points, solver: str, ratio: float) -> Scores:
     values = fill_gaps(state, new)
-    turns = angles(state, values, new.groups, options, member=False)
+    turns = angles(state, values, new.groups, solver, ratio, member=False)
     return Scores(_join(state, values, new.groups, turns), state, (turns,))
 
 

@@ -11,8 +11,8 @@ from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.windows.collective.codes import CODE_BITS
 
 Keys = NDArray[np.uint64]
-COARSE_BINS = 4
-_TAILS = (0.01, 0.99)
+COARSE_BINS = 4  # quarters
+_TAILS = (0.01, 0.99)  # tuned on `benchmarks collective_accuracy`
 _CODE_MASK = (1 << CODE_BITS) - 1
 
 

@@ -3,7 +3,7 @@
 Numbers keep their order and nine digits. A category's code is a hash of its text.
 """
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.search.distinct import mix
-from polars_outliers.windows.calendar import DAY
+from polars_outliers.windows.clock import DAY
 from polars_outliers.windows.collective.grid import Batch, Grid, read_only
 
-CODE_BITS = 42
+CODE_BITS = 42  # the other 22 of a 64-bit key number the group
 MISSING = -1
 _DROPPED_BITS = 64 - CODE_BITS
 _MIDDLE = 1 << (CODE_BITS - 1)
@@ -31,6 +31,10 @@ class Variable(NamedTuple):
     @property
     def title(self) -> str:
         return f"{self.name} into the window" if self.kind == "offset" else self.name
+
+    @property
+    def is_quantity(self) -> bool:
+        return self.kind != "category" and not self.is_timing
 
     @property
     def is_timing(self) -> bool:
@@ -89,9 +93,11 @@ def _number_codes(numbers: Floats) -> Ints:
     return codes
 
 
-def number_of(code: int) -> float:
-    size = np.int64(min(abs(code - _MIDDLE) << _DROPPED_BITS, 0x7FF << 52)).view(np.float64)
-    return float(size if code >= _MIDDLE else -size)
+def number_of(codes: Any) -> Any:
+    """Of one code, or an array of them."""
+    offsets = np.asarray(codes) - _MIDDLE
+    sizes = np.minimum(np.abs(offsets), 0x7FF << (52 - _DROPPED_BITS)) << _DROPPED_BITS
+    return np.copysign(sizes.view(np.float64), offsets)
 
 
 def category_codes(column: pl.Series) -> Ints:

@@ -13,9 +13,9 @@ from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.windows.collective.options import Distance
 
 _HELLINGER, _JENSEN_SHANNON, _KL, _BHATTACHARYYA, _TOTAL_VARIATION, _WASSERSTEIN, _KS = range(7)
-KL_SMOOTHING = 1e-3
-LEAST_OVERLAP = 1e-6
-_PAIRS_PER_TASK = 30_000
+KL_SMOOTHING = 1e-3  # added to every share, so that an empty bin stays finite
+LEAST_OVERLAP = 1e-6  # keeps disjoint distributions finite
+_PAIRS_PER_TASK = 30_000  # about a millisecond of work
 
 
 def distances(left: Floats, right: Floats, partners: Ints, distance: Distance) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
 from polars_outliers.runtime.threads import run_tasks
+from polars_outliers.windows.collective.expectation import FEWEST_WINDOWS
 from polars_outliers.windows.collective.grid import Grid
 from polars_outliers.windows.collective.histograms import (
     SIDE,
@@ -15,10 +16,9 @@ from polars_outliers.windows.collective.histograms import (
     Histograms,
     JointHistogram,
 )
-from polars_outliers.windows.collective.shape import Comparison, Shape, judge_shapes
+from polars_outliers.windows.collective.shape import Comparison, Shape, shape_surprise
 
-ENOUGH_HISTORY = 8
-FEWEST_WINDOWS = 5
+ENOUGH_HISTORY = 8  # a week and a day
 
 
 class View(NamedTuple):
@@ -55,7 +55,7 @@ def compare(
         own = counts[:, used].astype(np.float64, order="C")
         totals = np.column_stack([np.bincount(groups, column) for column in own.T])
         padded = complete_counts(own, shortfall, totals[groups] - own)
-        shape = judge_shapes(padded, draws, comparison, grid.plan.options)
+        shape = shape_surprise(padded, draws, comparison, grid.plan.options)
         usual = np.zeros(counts.shape)
         usual[:, used], shape.surprise[void] = shape.usual, 0.0
         return View(histogram, by_quarters, counts, shape._replace(usual=usual))
@@ -76,8 +76,8 @@ def observations(
     parts = [histogram] if isinstance(histogram, Histogram) else [histogram.first, histogram.second]
     timing = any(part.variable.is_timing for part in parts)
     draws = counts.sum(axis=1, dtype=np.float64)
-    if timing and histograms.moments is not None:
-        draws = np.minimum(draws, histograms.moments[cells])
+    if timing and histograms.timestamps is not None:
+        draws = np.minimum(draws, histograms.timestamps[cells])
     return draws, grid.calendar.clock_changes[grid.slots[cells]] & timing
 
 
@@ -90,13 +90,13 @@ def _arrange(grid: Grid, against: str, eligible: Bools) -> tuple[Ints, Compariso
     order = order[sizes[set_of[order]] >= FEWEST_WINDOWS]
     cells, groups, slots = cells[order], groups[order], slots[order]
     sets = Groups.of_sizes(sizes[sizes >= FEWEST_WINDOWS])
-    homes, phases = sets.ids, np.zeros_like(cells)
+    strata, phases = sets.ids, np.zeros_like(cells)
     if against != "peers" and len(cells):
         settled = (np.bincount(groups)[groups] >= ENOUGH_HISTORY) | (against == "history")
-        homes = np.unique(np.where(settled, groups, -1), return_inverse=True)[1]
+        strata = np.unique(np.where(settled, groups, -1), return_inverse=True)[1]
         phases = grid.calendar.phases[slots] * settled
     pools = sets if against == "history" else Groups.of_sizes([len(cells)])
-    return cells, Comparison(sets, pools, homes, phases)
+    return cells, Comparison(sets, pools, strata, phases)
 
 
 def each_view(

@@ -9,18 +9,20 @@ import numpy as np
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 
+FEWEST_WINDOWS = 5  # to compare one with; as for the rows of a group
+# The rest are tuned on `benchmarks collective_accuracy`.
 _ROUNDS = 5
 _PRIOR_WINDOWS = 3.0  # how many windows' worth of the overall fit each pool starts with
 _SPREAD_PRIOR_WINDOWS = 30.0
 _LEAST_SPREAD, _DOUBT = 0.1, 20
-_SAMPLING_CENTRE, _SAMPLING_SPREAD = 0.85, 0.3
+_SAMPLING_CENTRE, _SAMPLING_SPREAD = 0.85, 0.3  # of a chi-squared's cube root, at about 2 degrees
 _OUTLYING = 3.5
 
 
 def fit_expectation(
     squares: Floats, noise: Floats, pools: Groups, usable: Bools, cap: float
 ) -> tuple[Floats, Floats]:
-    """Per window, its pool's a and b. No usable window pulls on them past `cap` times its due."""
+    """Per window, its pool's a and b. A square counts as at most `cap` times its expectation."""
     overall = np.maximum(np.median(squares[usable] / noise[usable]) if usable.any() else 1.0, 1.0)
     ratio = np.maximum(_shrunk_median(squares / noise, pools, usable, overall, 1.0), 1.0)
     b = (1 + ratio) / 2

@@ -1,33 +1,25 @@
-"""Fit on past windows, and judge new ones against them, each on its own."""
+"""What a collective model keeps of past windows, and its form in a model file."""
 
-from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
+from polars_outliers.bound import Content, Source
 from polars_outliers.columns.keys import key_table, portable
-from polars_outliers.errors import ColumnError, OptionError, TooLittleDataError
+from polars_outliers.columns.names import as_list
+from polars_outliers.errors import OptionError, TooLittleDataError
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
-from polars_outliers.runtime.groups import Groups, order_by_group
 from polars_outliers.windows.calendar import Calendar
-from polars_outliers.windows.collective.bins import Bins, with_unseen_bin
+from polars_outliers.windows.collective.bins import Bins
 from polars_outliers.windows.collective.codes import variables
-from polars_outliers.windows.collective.evidence import (
-    Evidence,
-    View,
-    complete_counts,
-    each_view,
-    observations,
-)
 from polars_outliers.windows.collective.grid import Batch, Grid, Known
-from polars_outliers.windows.collective.histograms import Histograms, count_in_bins
+from polars_outliers.windows.collective.magnitude import Ranges
 from polars_outliers.windows.collective.options import Collective
 from polars_outliers.windows.collective.plan import Plan
-from polars_outliers.windows.collective.shape import Reference, judge_new_shapes
-from polars_outliers.windows.collective.source import Source
+from polars_outliers.windows.collective.shape import Reference
 from polars_outliers.windows.collective.verdicts import Verdicts
-from polars_outliers.windows.collective.volume import Volume, deviations
 
 _STALENESS = 1.5  # a count is harder to predict than to explain afterwards
 
@@ -40,13 +32,39 @@ class FittedShapes(NamedTuple):
 
 
 class FittedWindows(NamedTuple):
-    detector: Collective
+    method: Collective
     kinds: list[str]  # per variable
     known: Known
     shapes: list[FittedShapes]
     volume: Floats  # (expected or variance, known group and then unknown, phase)
     repeats_are_rare: Bools
     cut: float
+    reliable: Bools  # per known group: whether its windows are so seldom empty that none may be
+    ranges: list[Ranges]  # per variable
+
+    @property
+    def labels(self) -> dict[str, pl.Series]:
+        keys = () if self.known.keys is None else self.known.keys
+        return dict(zip(map(str, as_list(self.method.group_by)), keys, strict=False))
+
+    def to_content(self) -> Content:
+        return {name: _plain(part) for name, part in self._asdict().items() if name != "method"}
+
+
+def _plain(part: Any) -> Any:
+    if hasattr(part, "_asdict"):
+        return {name: _plain(value) for name, value in part._asdict().items()}
+    return list(map(_plain, part)) if isinstance(part, list) else part
+
+
+def restore(method: Collective, content: Content) -> FittedWindows:
+    for part in content["shapes"]:
+        part["bins"] = [Bins(**bins) for bins in part["bins"]]
+        part["references"] = [Reference(**reference) for reference in part["references"]]
+    content["shapes"] = [FittedShapes(**part) for part in content["shapes"]]
+    content["ranges"] = [Ranges(**part) for part in content["ranges"]]
+    content["known"] = Known(**content["known"])
+    return FittedWindows(method, **content)
 
 
 def fit_windows(source: Source, plan: Plan) -> FittedWindows:
@@ -81,19 +99,14 @@ def fit_windows(source: Source, plan: Plan) -> FittedWindows:
     )
     rare = np.ones(known + 1, bool)
     rare[owners] = verdicts.repeats_are_rare
-    options = replace(
-        plan.options,
-        value=plan.named,
-        group_by=plan.keys,
-        start=None,
-        end=None,
-        time_zone=clock.zone if clock else None,
-    )
+    reliable = np.zeros(known + 1, bool)
+    reliable[owners[verdicts.reliable]] = True
+    ranges = [one.with_unknown_group() if clock else one for one in verdicts.ranges]
+    options = plan.options.during(None, None, clock.zone if clock else None)
     hours = _usual_hours(grid) if clock else (0, 0)
     kinds: list[str] = [variable.kind for variable in variables(grid)]
-    return FittedWindows(
-        options, kinds, Known(keys, grid.calendar.cycle, *hours), shapes, volume, rare, verdicts.cut
-    )
+    kept = (shapes, volume, rare, verdicts.cut, reliable, ranges)
+    return FittedWindows(options, kinds, Known(keys, grid.calendar.cycle, *hours), *kept)
 
 
 def _usual_hours(grid: Grid) -> tuple[int, int]:
@@ -116,78 +129,3 @@ def _usual_hours(grid: Grid) -> tuple[int, int]:
         + 0.02 * np.diff(calendar.edges).max()
     )
     return int(lead), int(trail)
-
-
-class ModelVerdicts(Verdicts):
-    def __init__(self, source: Source, plan: Plan, fitted: FittedWindows) -> None:
-        self._fitted = fitted
-        super().__init__(source, plan, fitted.known)
-
-    def _first_histograms(self) -> Histograms:
-        for variable, kind in zip(variables(self.grid), self._fitted.kinds, strict=True):
-            if (variable.kind == "category") != (kind == "category"):
-                raise ColumnError(
-                    f"value column {variable.name!r} holds a {variable.kind}, "
-                    f"but a {kind} in the model."
-                )
-        return self._count(self._fitted.shapes[0])
-
-    def _count(self, shapes: FittedShapes) -> Histograms:
-        scales = np.maximum(self.grid.known_as, 0) * (shapes.against == "history")
-        return count_in_bins(
-            self.grid, list(map(with_unseen_bin, shapes.bins)), scales, unseen=True
-        )
-
-    def _judge_volumes(self, counts: Ints) -> Volume:
-        grid = self.grid
-        owners, phases = grid.groups.per_row(grid.known_as), grid.calendar.phases[grid.slots]
-        expected, variance = self._fitted.volume[:, owners, phases]
-        known = expected > 0
-        high, low = deviations(counts, np.where(known, expected, 1), variance, grid.length)
-        surprise = np.maximum(high, np.sqrt(low) * ~grid.partial)
-        return Volume(np.where(known, surprise, 0.0), expected, variance)
-
-    def _moment_surge(self) -> Floats:
-        return np.zeros(len(self.rows))
-
-    def _repeats_are_rare(self, repeated: Bools, countable: Bools) -> Bools:
-        return self._fitted.repeats_are_rare[self.grid.groups.per_row(self.grid.known_as)]
-
-    def _judge_shapes(self) -> None:
-        grid = self.grid
-        owners = grid.groups.per_row(grid.known_as)
-        self.unknown = ~np.any([shapes.groups[owners] for shapes in self._fitted.shapes], axis=0)
-        for number, shapes in enumerate(self._fitted.shapes):
-            eligible = (self.rows >= grid.plan.options.min_rows) & shapes.groups[owners]
-            if len(cells := np.flatnonzero(eligible)):
-                histograms = self._count(shapes) if number else self._histograms
-                self._record(self._compare(histograms, shapes, cells), eligible)
-
-    def _compare(self, histograms: Histograms, shapes: FittedShapes, cells: Ints) -> Evidence:
-        grid, set_count = self.grid, len(shapes.references[0].offsets) - 1
-        scales = histograms.scale_of_group[grid.groups.ids[cells]]
-        order = order_by_group(scales, set_count)
-        cells, scales = cells[order], scales[order]
-        sets = Groups.of_sizes(np.bincount(scales, minlength=set_count))
-        shortfall = np.where(grid.partial[cells], np.nan_to_num(self.volume.expected[cells]), 0.0)
-        views = []
-        for (histogram, by_quarters, counts), stored in zip(
-            each_view(histograms, cells, scales, 1), shapes.references, strict=True
-        ):
-            reference = stored._replace(
-                counts=np.pad(
-                    stored.counts, ((0, 0), (0, counts.shape[1] - stored.counts.shape[1]))
-                )
-            )
-            totals = np.column_stack(
-                [Groups(reference.offsets).sum(column) for column in reference.counts.T]
-            )
-            padded = complete_counts(counts.astype(np.float64), shortfall, totals[scales])
-            draws, void = observations(grid, histograms, histogram, counts, cells)
-            shape = judge_new_shapes(reference, padded, draws, sets, grid.plan.options)
-            shape.surprise[void] = 0.0
-            views.append(View(histogram, by_quarters, counts, shape))
-        return Evidence(shapes.against, cells, scales, views, histograms)
-
-    def _cut(self, scores: Floats) -> float:
-        return self._fitted.cut

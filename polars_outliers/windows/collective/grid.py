@@ -14,6 +14,7 @@ import polars as pl
 import polars.selectors as cs
 from numpy.typing import NDArray
 
+from polars_outliers.bound import Parts, Source
 from polars_outliers.columns.keys import find_groups
 from polars_outliers.columns.types import check_calendar_range
 from polars_outliers.errors import ColumnError, LimitError
@@ -22,12 +23,13 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_tasks, thread_count
-from polars_outliers.windows.calendar import Calendar, Clock, make_calendar, single_window
+from polars_outliers.windows.calendar import Calendar, make_calendar, single_window
+from polars_outliers.windows.clock import Clock
 from polars_outliers.windows.collective.plan import Plan
-from polars_outliers.windows.collective.source import Parts, Source, census, read_columns
+from polars_outliers.windows.collective.source import census, read_columns
 
 T = TypeVar("T")
-_BATCH_ROWS, _MOST_BATCHES = 500_000, 8
+_BATCH_ROWS, _MOST_BATCHES = 500_000, 8  # tuned on `benchmarks collective_speed`
 _NO_TIME = np.iinfo(np.int64).min
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.runtime.arrays import Ints
-from polars_outliers.windows.collective.codes import category_codes, number_of
+from polars_outliers.windows.collective.codes import Variable, category_codes, number_of
 from polars_outliers.windows.collective.grid import EachBatch, Grid
 from polars_outliers.windows.collective.histograms import Histogram
 
@@ -48,7 +48,7 @@ class Labels:
         )
         if one_value:
             low, high = number_of(mode), number_of(mode + step - 1)
-        start, end = (_show(number, high - low, histogram) for number in (low, high))
+        start, end = (show_number(number, high - low, histogram.variable) for number in (low, high))
         if start == end:
             return f"at {start}"
         if not one_value and (first == 1) != (last == np.count_nonzero(bins.coarse[scale])):
@@ -100,8 +100,8 @@ def _added_up(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return counts
 
 
-def _show(number: float, width: float, histogram: Histogram) -> str:
-    kind = histogram.variable.kind
+def show_number(number: float, width: float, variable: Variable) -> str:
+    kind = variable.kind
     if kind == "time of day":
         return f"{int(number + 0.001) // 3600:02}:{int(number + 0.001) // 60 % 60:02}"
     if kind in ("offset", "duration") and 1 <= number < 1e12:

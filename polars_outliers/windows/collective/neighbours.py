@@ -14,8 +14,8 @@ from polars_outliers.windows.collective.distances import (
 )
 from polars_outliers.windows.collective.options import Collective
 
-_EXACT_WINDOWS, _EXACT_BINS = 200_000, 8
-_WINDOWS_PER_TASK = 5000
+_EXACT_WINDOWS, _EXACT_BINS = 200_000, 8  # tuned on `benchmarks collective_speed`
+_WINDOWS_PER_TASK = 5000  # about a millisecond of work
 
 
 class WindowSearch:
@@ -27,7 +27,7 @@ class WindowSearch:
         self._shortlist = shortlist(k, options)
         hard = self._index.groups.sizes.max() > _EXACT_WINDOWS
         hard &= shares.shape[1] > _EXACT_BINS
-        approximate = options.search == "bbf" or (options.search == "auto" and hard)
+        approximate = hard if options.search == "auto" else options.search != "exact"
         self._backtracks = options.max_backtracks if approximate else None
 
     def neighbours(self) -> Ints:

@@ -1,51 +1,31 @@
-"""Collective detection: windows whose distribution or row count is strange."""
+"""The options of collective detection."""
 
-from dataclasses import KW_ONLY, dataclass
-from datetime import date
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, replace
+from datetime import date, datetime
+from typing import Any, Literal, Self
 
-from polars_outliers.detectors.base import Columns, Detector, require, require_choice, require_count
+import polars as pl
+
+from polars_outliers.columns.results import VERDICT, WINDOW_START
 from polars_outliers.errors import OptionError
 from polars_outliers.limits import MAX_BINS, MAX_K, MAX_WINDOWS
+from polars_outliers.options import Columns, Method, require, require_choice, require_count
 
 Distance = Literal[
     "hellinger", "jensen_shannon", "kl", "bhattacharyya", "total_variation", "wasserstein", "ks"
 ]
 Against = Literal["auto", "history", "peers", "all"]
-Search = Literal["auto", "exact", "bbf"]
+Search = Literal["auto", "exact", "approximate", "bbf"]
 Output = Literal["windows", "rows"]
 
 
 @dataclass(frozen=True)
-class Collective(Detector):
-    """Find the groups and time windows whose rows, taken together, look wrong.
-
-    Returns one row per group and window: the keys, `window_start`, `n_rows`, `outlier_score`,
-    `is_outlier` and `outlier_reason`.
-
-    Args:
-    value: Numeric or categorical columns. The time column stands for timing within a window.
-    time: A Date or Datetime column. Without it, each group is one collection.
-    every: The length of a window, as a Polars duration such as "1d".
-    start: When the data should begin. By default, when it does.
-    end: When the data should end, so that a feed that stopped shows as empty windows.
-    time_zone: The zone in which windows are cut. By default, the column's.
-    against: Compare with the group's "history", its "peers" in the same window, or "all"
-        windows. "auto" is history where a group has enough, and all otherwise.
-    distance: The statistical distance between distributions.
-    k: How many similar windows make up a window's usual distribution.
-    bins: About how many bins a numeric column gets.
-    min_rows: The fewest rows whose distribution is judged.
-    volume: Whether the row count is evidence too.
-    reverse_filter: Whether to judge again without the windows that no normal one is near.
-    search: "exact", "bbf" (best-bin-first, approximate) or "auto".
-    max_backtracks: How many more leaves best-bin-first visits after its first.
-    output: "windows", or "rows" for the input rows with their window's verdict.
-    """
-
+class Collective(Method):
     name = "collective"
     subject = "value"
     column_options = ("value", "group_by", "time")
+    scoring_options = ("suffix", "start", "end", "output")
+    results = {WINDOW_START: pl.Datetime("us"), "n_rows": pl.UInt32()} | VERDICT
 
     value: Columns | None = None
     _: KW_ONLY
@@ -64,6 +44,20 @@ class Collective(Detector):
     search: Search = "auto"
     max_backtracks: int = 105
     output: Output = "windows"
+
+    @property
+    def per_row(self) -> bool:
+        return self.output == "rows"
+
+    @property
+    def timing(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("time", "every", "time_zone", "volume")}
+
+    def for_each_row(self) -> Self:
+        return replace(self, output="rows")
+
+    def during(self, start: datetime | None, end: datetime | None, zone: str | None) -> Self:
+        return replace(self, start=start, end=end, time_zone=zone)
 
     def __post_init__(self) -> None:
         super().__post_init__()

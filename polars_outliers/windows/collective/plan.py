@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_outliers.columns.names import Schema, expand, window_schema
+from polars_outliers.bound import added_columns
+from polars_outliers.columns.names import Schema, expand
 from polars_outliers.columns.types import check_key_types, check_time_type, check_value_type
 from polars_outliers.errors import ColumnError, LimitError, OptionError
 from polars_outliers.limits import MAX_VALUE_COLUMNS
-from polars_outliers.windows.calendar import Clock
+from polars_outliers.windows.clock import Clock
 from polars_outliers.windows.collective.options import Collective
 
 
@@ -40,10 +41,17 @@ def make_plan(schema: Schema, options: Collective) -> Plan:
     if options.time is not None:
         expand(schema, options.time, "time")
         check_time_type(options.time, schema[options.time])
-        clock = Clock(schema[options.time], options)
+        clock = Clock(
+            options.time,
+            schema[options.time],
+            options.every or "",
+            options.time_zone,
+            options.start,
+            options.end,
+        )
     for name in values:
         if name != options.time:
             check_value_type(name, schema[name])
-    added = window_schema(clock.dtype if clock else None, options.suffix)
+    added = added_columns(options, clock and clock.dtype)
     types = [schema[name] for name in values]
     return Plan(options, named, values, types, keys, options.time or "", clock, added)

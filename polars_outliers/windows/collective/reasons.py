@@ -5,9 +5,10 @@ from functools import cache
 import numpy as np
 
 from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.windows.collective.codes import variables
 from polars_outliers.windows.collective.evidence import Evidence, View
 from polars_outliers.windows.collective.histograms import SIDE, Histogram
-from polars_outliers.windows.collective.labels import Labels
+from polars_outliers.windows.collective.labels import Labels, show_number
 from polars_outliers.windows.collective.verdicts import Verdicts
 
 _COMPARED_WITH = {"history": "in its history", "peers": "among its peers", "all": "in all windows"}
@@ -15,13 +16,20 @@ _COMPARED_WITH = {"history": "in its history", "peers": "among its peers", "all"
 
 def explain(verdicts: Verdicts, cell: int, labels: Labels) -> str:
     """Give each piece of evidence that is at least half as strong as the strongest."""
+    magnitudes = verdicts.magnitudes[:, cell]
     strengths = [np.fmax(verdicts.shape[cell], 0), verdicts.size[cell], verdicts.repeated[cell]]
-    shape, size, repeated = (part >= max(strengths) / 2 for part in strengths)
+    shape, size, repeated = (part >= max(*strengths, *magnitudes) / 2 for part in strengths)
     parts = []
+    if magnitudes.any():  # the values themselves say more than their bin
+        shape = False
+        parts.append(_unusual_magnitude(verdicts, cell, int(magnitudes.argmax())))
     if shape and verdicts.evidence_of[cell] >= 0:
         evidence = verdicts.evidence[verdicts.evidence_of[cell]]
         parts.append(_unusual_shape(evidence, verdicts.place_of[cell], labels))
-    if (size or repeated) and verdicts.volume.surprise[cell] >= verdicts.size[cell] / 2 > 0:
+    by_volume = (size or repeated) and verdicts.volume.surprise[cell] >= verdicts.size[cell] / 2 > 0
+    if verdicts.rows[cell] == 0 and np.isnan(verdicts.volume.expected[cell]):
+        parts.append("0 rows, where rows are usual")
+    elif verdicts.rows[cell] == 0 or by_volume:
         when = verdicts.grid.calendar.phase_name(verdicts.grid.slots[cell])
         parts.append(_unusual_volume(verdicts.rows[cell], verdicts.volume.expected[cell], when))
     elif size and verdicts.size[cell] > 0:
@@ -29,6 +37,18 @@ def explain(verdicts: Verdicts, cell: int, labels: Labels) -> str:
     if repeated and verdicts.repeated[cell] > 0:
         parts.append(f"all counts are multiples of {verdicts.factor[cell]}, as if loaded again")
     return "; ".join(parts)
+
+
+def _unusual_magnitude(verdicts: Verdicts, cell: int, place: int) -> str:
+    variable = variables(verdicts.grid)[place]
+    own, usual = (
+        " to ".join(dict.fromkeys(show_number(number, 0, variable) for number in ends))
+        for ends in (
+            verdicts.extremes[place][:, cell],
+            verdicts.ranges[place].usual[:, verdicts.owners[cell]],
+        )
+    )
+    return f"{variable.name} {own}, usually {usual}"
 
 
 def _unusual_shape(evidence: Evidence, place: int, labels: Labels) -> str:

@@ -1,40 +1,17 @@
 """The verdicts as a table: one row per window, or one per input row."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_outliers.errors import OptionError
-from polars_outliers.rows.reasons import UNKNOWN_GROUP
+from polars_outliers.columns.results import UNKNOWN_GROUP
 from polars_outliers.runtime.arrays import Ints
-from polars_outliers.runtime.calls import calling
 from polars_outliers.windows.collective import reasons
-from polars_outliers.windows.collective.evidence import FEWEST_WINDOWS
-from polars_outliers.windows.collective.fitted import FittedWindows, ModelVerdicts
+from polars_outliers.windows.collective.expectation import FEWEST_WINDOWS
 from polars_outliers.windows.collective.histograms import Histogram
 from polars_outliers.windows.collective.labels import Labels
-from polars_outliers.windows.collective.plan import Plan
-from polars_outliers.windows.collective.source import Source
 from polars_outliers.windows.collective.verdicts import Verdicts
-
-
-def judge(source: Source, plan: Plan, fitted: FittedWindows | None) -> Verdicts:
-    with calling("collective"):
-        return ModelVerdicts(source, plan, fitted) if fitted else Verdicts(source, plan)
-
-
-def for_windows(source: Source, plan: Plan, fitted: FittedWindows | None) -> pl.DataFrame:
-    return window_table(judge(source, plan, fitted))[1]
-
-
-def for_rows(source: pl.DataFrame, plan: Plan, fitted: FittedWindows | None) -> pl.DataFrame:
-    """The result columns of each input row's window."""
-    verdicts = judge(source, plan, fitted)
-    cells = np.concatenate([np.empty(0, int), *verdicts.grid.map_batches(lambda b: b.cells)])
-    return RowVerdicts(verdicts).of_cells(cells)
 
 
 class RowVerdicts:
@@ -52,22 +29,10 @@ class RowVerdicts:
         return self.of_cells(self._grid.locate(rows).cells)
 
 
-def named_distributions(source: Source, plan: Plan, window: Mapping[str, Any]) -> pl.DataFrame:
-    verdicts = Verdicts(source, plan)
-    cells, table = window_table(verdicts)
-    names = table.columns[: len(plan.keys) + bool(plan.clock)]
-    if absent := [name for name in names if name not in window]:
-        raise OptionError(f"window must give {absent[0]!r}. Pass a row of the collective result.")
-    matches = np.logical_and.reduce([table[name].eq_missing(window[name]) for name in names])
-    found = [cell for cell in cells[matches] if cell < verdicts.grid.window_count]
-    if not found or verdicts.evidence_of[found[0]] < 0:
-        wanted = {name: window[name] for name in names}
-        raise OptionError(f"There is no window {wanted} with enough rows to have a distribution.")
-    return distributions(verdicts, found[0])
-
-
-def distributions(verdicts: Verdicts, cell: int) -> pl.DataFrame:
-    """A compared window's share of each bin beside the usual share."""
+def distributions(verdicts: Verdicts, cell: int) -> pl.DataFrame | None:
+    """A window's share of each bin beside the usual share, if it was compared."""
+    if cell >= verdicts.grid.window_count or verdicts.evidence_of[cell] < 0:
+        return None
     evidence, place = verdicts.evidence[verdicts.evidence_of[cell]], verdicts.place_of[cell]
     labels, rows = Labels(verdicts.grid, np.array([cell])), []
     for histogram, by_quarters, counts, shape in evidence.views:

@@ -27,11 +27,12 @@ from polars_outliers.windows.collective.neighbours import (
 from polars_outliers.windows.collective.options import Collective
 
 # No window counts as larger than this, so that a difference too small to matter is never flagged.
-_TELLING_ROWS = 2000
+_MOST_EFFECTIVE_ROWS = 2000
+# In standard deviations, windows and shares. All tuned on `benchmarks collective_accuracy`.
 _SUSPECT = 3.0
 _RHYTHM, _RHYTHM_WINDOWS = 1.25, 3
-_VOUCHERS, _LEANING, _MASKED = 3, 0.1, 1.25
-_CHOICE = 0.12
+_FEWEST_REVERSE_NEIGHBOURS, _SUSPECT_SHARE, _MASKING = 3, 0.1, 1.25
+_SELECTION_POWER = 0.12
 
 
 class Comparison(NamedTuple):
@@ -39,7 +40,7 @@ class Comparison(NamedTuple):
 
     sets: Groups  # a window's neighbours come from its set
     pools: Groups  # runs of whole sets that share one fit of the expected distance
-    homes: Ints  # per window; most of a home is taken to be normal
+    strata: Ints  # per window; most of a stratum is taken to be normal
     phases: Ints  # per window, its place in the week or day
 
 
@@ -54,7 +55,7 @@ class Reference(NamedTuple):
 class Shape(NamedTuple):
     surprise: Floats
     usual: Floats  # the shares of the window's neighbours, pooled
-    # Per window: draws, neighbours wanted, one row's noise, the allowance for choice, calibration.
+    # Per window: draws, neighbours wanted, one row's noise, selection bias, calibration.
     settings: Floats
     trusted: Bools
 
@@ -63,7 +64,7 @@ class Shape(NamedTuple):
         return Reference(counts[self.trusted], sets.offsets, self.settings[:, self.trusted])
 
 
-def judge_new_shapes(
+def new_shape_surprise(
     reference: Reference, counts: Floats, draws: Floats, sets: Groups, options: Collective
 ) -> Shape:
     """Judge each new window with the settings of the kept window nearest to it."""
@@ -80,20 +81,20 @@ def judge_new_shapes(
     )
     squares = divergences(shares, usual, options.distance) * settings[3]
     deviations = surprise(
-        squares, settings[2] * (1 / draws + noise + 1 / _TELLING_ROWS), settings[4:]
+        squares, settings[2] * (1 / draws + noise + 1 / _MOST_EFFECTIVE_ROWS), settings[4:]
     )
     return Shape(deviations, usual, settings, np.zeros(len(draws), bool))
 
 
-def judge_shapes(
+def shape_surprise(
     counts: Floats, draws: Floats, comparison: Comparison, options: Collective
 ) -> Shape:
     """`draws` is how many independent observations each window's counts rest on."""
     windows = _Windows(counts, draws, comparison, options)
-    homes, in_rhythm = _homes_with_rhythm(windows)
+    strata, in_rhythm = _strata_with_rhythm(windows)
     sets = comparison.sets
     # A Sunday unlike other days has only other Sundays for neighbours.
-    peers = np.where(in_rhythm, np.bincount(homes)[homes], sets.per_row(sets.sizes))
+    peers = np.where(in_rhythm, np.bincount(strata)[strata], sets.per_row(sets.sizes))
     wanted = np.clip(peers // 2, 1, options.k)
     search = WindowSearch(windows.shares, sets, int(wanted.max()), options)
     near = search.neighbours()
@@ -103,46 +104,52 @@ def judge_shapes(
         return shape
 
     # The reverse filter asks who counts a suspect as a neighbour.
-    suspect = (shape.surprise > _SUSPECT) | _apart_from_home(windows, homes)
+    suspect = (shape.surprise > _SUSPECT) | _apart_from_stratum(windows, strata)
     counted = (np.arange(near.shape[1]) < wanted[:, None]) & (near >= 0) & suspect[near]
-    votes = np.bincount(near[counted & ~suspect[:, None]], minlength=len(near))
+    reverse_neighbours = np.bincount(near[counted & ~suspect[:, None]], minlength=len(near))
     # A far larger window has so little noise that it is near everyone, which clears it of nothing.
-    cleared = suspect & windows.usual_size & (votes >= np.maximum(_VOUCHERS, wanted // 4))
+    cleared = (
+        suspect
+        & windows.usual_size
+        & (reverse_neighbours >= np.maximum(_FEWEST_REVERSE_NEIGHBOURS, wanted // 4))
+    )
     trusted = ~suspect | cleared
     trusted |= sets.per_row(sets.sum(trusted) < 2)
-    # Suspects that lean on other suspects are judged again, against trusted windows alone.
-    exposed = ~trusted & ((counted & ~trusted[near]).sum(axis=1) >= _LEANING * wanted)
-    if exposed.any():
+    # Suspects with other suspects for neighbours are judged again, against trusted windows alone.
+    masked = ~trusted & ((counted & ~trusted[near]).sum(axis=1) >= _SUSPECT_SHARE * wanted)
+    if masked.any():
         search.replace_untrusted(near, trusted)
         again = windows.against_neighbours(near, wanted, trusted)
         shape = shape._replace(settings=again.settings)
-        exposed &= again.surprise > shape.surprise + _MASKED
-        shape.surprise[exposed], shape.usual[exposed] = (
-            again.surprise[exposed],
-            again.usual[exposed],
+        masked &= again.surprise > shape.surprise + _MASKING
+        shape.surprise[masked], shape.usual[masked] = (
+            again.surprise[masked],
+            again.usual[masked],
         )
     shape.surprise[cleared] = np.minimum(shape.surprise[cleared], _SUSPECT)
     return shape._replace(trusted=trusted)
 
 
-def _apart_from_home(windows: "_Windows", homes: Ints) -> Bools:
-    """Far from the middle of their home, unless so many are that they are a second population."""
-    apart = windows.against_homes(homes) > _SUSPECT
-    sizes = np.bincount(homes)
-    return apart & (np.bincount(homes, apart) < sizes / 4 + 1.2 * np.sqrt(sizes))[homes]
+def _apart_from_stratum(windows: "_Windows", strata: Ints) -> Bools:
+    """Far from their stratum's middle, unless so many are that they are a second population."""
+    apart = windows.against_strata(strata) > _SUSPECT
+    sizes = np.bincount(strata)
+    return apart & (np.bincount(strata, apart) < sizes / 4 + 1.2 * np.sqrt(sizes))[strata]
 
 
-def _homes_with_rhythm(windows: "_Windows") -> tuple[Ints, Bools]:
-    """Give a weekday or hour a home of its own if nearly all its windows differ from the rest."""
-    homes, phases = windows.comparison.homes, windows.comparison.phases
+def _strata_with_rhythm(windows: "_Windows") -> tuple[Ints, Bools]:
+    """A weekday or hour is a stratum of its own if nearly all its windows differ from the rest."""
+    strata, phases = windows.comparison.strata, windows.comparison.phases
     if not phases.any():
-        return homes, np.zeros(len(homes), bool)
-    slots = _renumber(homes * (phases.max() + 1) + phases)
+        return strata, np.zeros(len(strata), bool)
+    slots = _renumber(strata * (phases.max() + 1) + phases)
     order = order_by_group(slots, slots.max() + 1)
-    deviations, by_slot = windows.against_homes(homes)[order], Groups.of_sizes(np.bincount(slots))
+    deviations, by_slot = windows.against_strata(strata)[order], Groups.of_sizes(np.bincount(slots))
     lowest, sizes = quantile_where(deviations, by_slot, np.ones(len(slots), bool), 0.25)
     own = ((lowest > _RHYTHM) & (sizes >= _RHYTHM_WINDOWS))[slots]
-    return (_renumber(np.where(own, homes.max() + 1 + slots, homes)) if own.any() else homes), own
+    return (
+        _renumber(np.where(own, strata.max() + 1 + slots, strata)) if own.any() else strata
+    ), own
 
 
 def _renumber(labels: Ints) -> Ints:
@@ -160,39 +167,46 @@ class _Windows:
         self._weights = np.sqrt(self.rows)
         self._noise_of_one_row = comparison.sets.per_row(self._sampling_noise())
         self.usual_size = ~far_larger(draws, comparison.pools)
-        self._last_homes: tuple[Ints, Floats] | None = None
+        self._last_strata: tuple[Ints, Floats] | None = None
 
     def against_neighbours(self, near: Ints, wanted: Ints, trusted: Bools) -> Shape:
         usual, of_reference = pooled_shares(near, wanted, self.shares, self._weights)
         # The more windows there are to choose from, the nearer the nearest are by chance.
         sets, pools = self.comparison[:2]
-        choice = np.maximum(sets.per_row(sets.sizes) / (2 * self.options.k), 1) ** _CHOICE
-        squares = choice * divergences(self.shares, usual, self.options.distance)
+        selection_bias = (
+            np.maximum(sets.per_row(sets.sizes) / (2 * self.options.k), 1) ** _SELECTION_POWER
+        )
+        squares = selection_bias * divergences(self.shares, usual, self.options.distance)
         noise = self._noise(of_reference)
         calibration = calibrate(squares, noise, pools, trusted & self.usual_size)
-        settings = np.vstack([self.rows, wanted, self._noise_of_one_row, choice, calibration])
+        settings = np.vstack(
+            [self.rows, wanted, self._noise_of_one_row, selection_bias, calibration]
+        )
         return Shape(surprise(squares, noise, calibration), usual, settings, trusted)
 
-    def against_homes(self, homes: Ints) -> Floats:
-        """The surprise of each window against the middle of its home."""
-        if self._last_homes is not None and self._last_homes[0] is homes:
-            return self._last_homes[1]
+    def against_strata(self, strata: Ints) -> Floats:
+        """The surprise of each window against the middle of its stratum."""
+        if self._last_strata is not None and self._last_strata[0] is strata:
+            return self._last_strata[1]
         noise, pools = self._noise(0.0), self.comparison.pools
-        order, members = order_by_group(homes, homes.max() + 1), Groups.of_sizes(np.bincount(homes))
-        central = np.ones(len(homes), bool)
+        order, members = (
+            order_by_group(strata, strata.max() + 1),
+            Groups.of_sizes(np.bincount(strata)),
+        )
+        central = np.ones(len(strata), bool)
         for _ in range(3):
-            middles = _weighted_means(self.shares, self._weights * central, homes, len(members))
-            squares = divergences(self.shares, middles[homes], self.options.distance)
+            middles = _weighted_means(self.shares, self._weights * central, strata, len(members))
+            squares = divergences(self.shares, middles[strata], self.options.distance)
             misses = squares / noise
-            central = misses <= members.quantile(members.sort(misses[order]), 0.7)[homes]
-        self._last_homes = (
-            homes,
+            central = misses <= members.quantile(members.sort(misses[order]), 0.7)[strata]
+        self._last_strata = (
+            strata,
             surprise(squares, noise, calibrate(squares, noise, pools, self.usual_size)),
         )
-        return self._last_homes[1]
+        return self._last_strata[1]
 
     def _noise(self, of_reference: Floats | float) -> Floats:
-        return self._noise_of_one_row * (1 / self.rows + of_reference + 1 / _TELLING_ROWS)
+        return self._noise_of_one_row * (1 / self.rows + of_reference + 1 / _MOST_EFFECTIVE_ROWS)
 
     def _sampling_noise(self) -> Floats:
         """Per set, rows times the divergence of a sample from its own distribution."""

@@ -1,33 +1,17 @@
 """What collective detection reads from, and the groups that it finds there."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from functools import reduce
-from typing import TypeVar
 
 import polars as pl
 
+from polars_outliers.bound import Parts, Source
 from polars_outliers.columns.names import by_name
 from polars_outliers.errors import LimitError
 from polars_outliers.limits import MAX_GROUPS
 from polars_outliers.windows.collective.plan import Plan
 
-T = TypeVar("T")
-_OPENING_ROWS = 100_000
-
-
-class Parts(ABC):
-    """A table that lies in parts, on other machines."""
-
-    @abstractmethod
-    def collect_schema(self) -> pl.Schema: ...
-
-    @abstractmethod
-    def map_parts(self, summarise: Callable[[Iterable[pl.DataFrame]], T]) -> Iterator[T]:
-        """Summarise each part where it lies. There is at least one summary."""
-
-
-Source = pl.DataFrame | pl.LazyFrame | Parts
+_OPENING_ROWS = 100_000  # about a millisecond of work
 
 
 def read_columns(frame: pl.DataFrame | pl.LazyFrame, plan: Plan) -> pl.LazyFrame:

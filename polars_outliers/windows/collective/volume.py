@@ -7,9 +7,9 @@ import polars as pl
 
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.windows.collective.expectation import fit_expectation
+from polars_outliers.windows.collective.expectation import FEWEST_WINDOWS, fit_expectation
+from polars_outliers.windows.collective.silence import count_gaps, gap_numbers
 
-FEWEST_WINDOWS = 5
 _PHASE_SAMPLES = 3
 _LEVEL_WINDOWS = 14  # on each side, at least
 _OUTLYING = 3.0
@@ -26,6 +26,7 @@ class Series(NamedTuple):
     phases: Ints
     cycle: int  # windows until the phases repeat; 0 if the windows have no order
     partial: Bools  # may have fewer rows than usual for no fault
+    closed: Bools
     length: Floats  # relative to a usual window
 
 
@@ -35,7 +36,7 @@ class Volume(NamedTuple):
     variance: Floats  # of the logarithm of the count
 
 
-def judge_volumes(series: Series) -> Volume:
+def volume_surprise(series: Series) -> Volume:
     groups, rows = series.groups, series.rows
     whole = (rows > 0) & ~series.partial
     known = groups.per_row(groups.sum(whole) >= FEWEST_WINDOWS)
@@ -62,7 +63,7 @@ def judge_volumes(series: Series) -> Volume:
         usable = whole & known & (squares < _OUTLYING**2 * variance)
 
     high, low = deviations(rows, expected, variance, series.length)
-    closed = _closed(table)
+    closed = series.closed
     low = _over_whole_gaps(np.where(series.partial | closed, 0.0, low), rows == 0, closed, groups)
     surprise = np.maximum(high, np.sqrt(low))
     expected = np.where(closed & (rows == 0), 0.0, expected)
@@ -117,35 +118,17 @@ def _moving_median(values: Floats, groups: Groups, reach: int) -> Floats:
     """Over the nearest values of the group that are not NaN; a gap takes the one before it."""
     present = ~np.isnan(values)
     kept = groups.where(present)
-    # Alternating infinities between the groups move no median, and let one pass serve them all.
-    spaces = np.cumsum(np.where(kept.sizes > 0, reach, 0))
-    places = np.arange(present.sum()) + kept.per_row(spaces)
-    spaced = np.tile([np.inf, -np.inf], (len(places) + spaces[-1] + reach) // 2 + 1)
-    spaced[places] = values[present]
-    rolling = pl.Series(spaced).rolling_median(2 * reach + 1, center=True)
-    medians = np.append(rolling.to_numpy()[places], np.nan)
+    median = pl.col("value").rolling_median(2 * reach + 1, center=True, min_samples=1)
+    table = pl.DataFrame({"value": values[present], "group": kept.ids})
+    medians = np.append(table.select(median.over("group")).to_series(), np.nan)
     before = np.maximum(np.cumsum(present) - 1, groups.per_row(kept.starts))
     return medians[before]
 
 
-def _closed(table: pl.DataFrame) -> Bools:
-    """Weekdays or hours that are empty in most cycles in which the group was active."""
-    empty, place = pl.col("rows") == 0, pl.col("place")
-    span = place.filter(~empty)
-    table = table.with_columns(
-        active=place.is_between(span.min().over("group"), span.max().over("group")), empty=empty
-    ).with_columns(shut=pl.col("empty") & pl.col("active"))
-    shut, seen = (pl.col(name).sum().over("group", "phase") for name in ("shut", "active"))
-    return table.select((shut >= 2) & (3 * shut >= 2 * seen)).to_series().to_numpy()
-
-
 def _over_whole_gaps(evidence: Floats, empty: Bools, closed: Bools, groups: Groups) -> Floats:
     """Each window of a gap gets the whole gap's evidence, which is slight where gaps are common."""
-    gap = np.cumsum(~empty | (groups.positions == 0))
-    missed = empty & ~closed
-    opens = missed.copy()
-    opens[missed] = np.diff(gap[missed], prepend=-1) > 0
-    gaps, filled = groups.sum(opens), groups.sum(~empty)
+    gap, missed = gap_numbers(~empty, groups), empty & ~closed
+    gaps, filled = count_gaps(missed, ~empty, groups), groups.sum(~empty)
     sporadic = (gaps >= _SPORADIC_GAPS) & (gaps > _SPORADIC_SHARE * filled)
     empty_share = np.maximum(groups.sum(missed), 1) / np.maximum(groups.sum(missed) + filled, 1)
     most = groups.per_row(np.where(sporadic, -np.log(empty_share), np.inf))

@@ -1,0 +1,146 @@
+"""What a method is once it is bound to a table's schema. `methods.bind` makes one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any, ClassVar, Protocol, TypeVar
+
+import polars as pl
+
+from polars_outliers.columns.names import Schema, by_name
+from polars_outliers.columns.results import WINDOW_START
+from polars_outliers.errors import ModelError
+from polars_outliers.options import Method
+
+T = TypeVar("T")
+Content = dict[str, Any]  # JSON values, NumPy arrays and Polars frames
+Scorer = Callable[[pl.DataFrame], pl.DataFrame]  # gives rows their added columns
+
+
+class Parts(ABC):
+    """A table that lies in parts, on other machines."""
+
+    @abstractmethod
+    def collect_schema(self) -> pl.Schema: ...
+
+    @abstractmethod
+    def collect(self) -> pl.DataFrame:
+        """The columns that the call reads."""
+
+    @abstractmethod
+    def map_parts(self, summarise: Callable[[Iterable[pl.DataFrame]], T]) -> Iterator[T]:
+        """Summarise each part where it lies. There is at least one summary."""
+
+
+Source = pl.DataFrame | pl.LazyFrame | Parts
+
+
+class Scope(Enum):
+    """Which rows a verdict depends on, and so how an engine may split the table."""
+
+    ROW = auto()
+    GROUP = auto()
+    TABLE = auto()  # the method reads the table in parts by itself
+
+
+class Fitted(Protocol):
+    """What a model holds."""
+
+    @property
+    def method(self) -> Method: ...
+
+    @property
+    def labels(self) -> dict[str, pl.Series]:
+        """By column, the keys and categories that it knows."""
+
+    def to_content(self) -> Content: ...
+
+
+@dataclass
+class Judgement:
+    """A result, with what a check and its report need beside it."""
+
+    units: pl.DataFrame  # each row or window, with its verdict
+    cuts: Any  # the score above which each group's units are flagged
+    shortfall: str | None = None  # why the scores say too little
+    # A flagged unit's distribution beside the usual one, if it has one.
+    distributions: Callable[[pl.DataFrame], pl.DataFrame | None] = lambda _: None
+
+
+class Bound(ABC):
+    """A method whose columns are resolved and checked. It runs, fits and scores."""
+
+    unit: ClassVar[str]  # what gets a verdict, in the user's words
+    scope: Scope
+
+    def __init__(
+        self, method: Method, schema: Schema, fitted: Any, columns: dict[str, list[str]]
+    ) -> None:
+        """`columns` has the names that each of the method's column options stands for."""
+        self.schema, self.fitted, self.columns = schema, fitted, columns
+        self.method: Any = naming(method, columns)
+        self.keys = columns["group_by"]
+        self.reads = list(dict.fromkeys(self.keys + [n for ns in columns.values() for n in ns]))
+        self.added = added_columns(method, self.time_type)
+        self.carried = list(schema) if method.per_row else self.keys
+
+    @property
+    def time_type(self) -> pl.DataType | None:
+        return None
+
+    @property
+    def result_schema(self) -> dict[str, pl.DataType]:
+        return {name: self.schema[name] for name in self.carried} | self.added
+
+    @abstractmethod
+    def run(self, source: Source) -> pl.DataFrame:
+        """For a method that is `per_row`, the added columns alone. Otherwise the whole result."""
+
+    def scorer(self, source: Source) -> Scorer:
+        """For a method that is `per_row`: scores any part of `source` that its scope allows."""
+        return self.run
+
+    @abstractmethod
+    def judge(self, rows: pl.LazyFrame) -> Judgement: ...
+
+    def unit_of_row(self) -> dict[str, pl.Expr]:
+        """Beside the keys, the result columns that tell which unit an input row is in."""
+        return {}
+
+    @abstractmethod
+    def fit(self, source: Source) -> Fitted: ...
+
+    def update(self, source: Source) -> Fitted:
+        raise ModelError(
+            f"Only ospca and conditional models can be updated. Fit {self.method.name} again."
+        )
+
+    @staticmethod
+    @abstractmethod
+    def restore(method: Any, content: Content) -> Fitted:
+        """The inverse of `Fitted.to_content`."""
+
+    def read(self, source: Source) -> pl.DataFrame:
+        if isinstance(source, pl.LazyFrame):
+            return source.select(map(by_name, self.reads)).collect()
+        return source.collect() if isinstance(source, Parts) else source
+
+
+def naming(method: Method, columns: dict[str, list[str]]) -> Method:
+    """The method with these names in place of its selectors and defaults."""
+    named: dict[str, Any] = dict(columns)
+    if "time" in named:
+        named["time"] = next(iter(named["time"]), None)
+    return replace(method, **named)
+
+
+def added_columns(method: Method, time_type: Any) -> dict[str, pl.DataType]:
+    types = {name: time_type if name == WINDOW_START else t for name, t in method.results.items()}
+    return {name + method.suffix: dtype for name, dtype in types.items() if dtype is not None}
+
+
+def known_text(fitted: Fitted | None) -> dict[str, pl.Series]:
+    """By column, the keys and categories that a model holds as text."""
+    labels = fitted.labels if fitted else {}
+    return {name: text.drop_nulls() for name, text in labels.items() if text.dtype == pl.String}
