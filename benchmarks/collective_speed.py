@@ -48,7 +48,7 @@ def search_modes(rows):
     header('`against="all"`, 100,000 windows', "Search", "Over brute force", "Recall", "F1")
     row("scikit-learn's brute force", f"{brute:.1f} s", "", "", "")
     furthest = search(None)[:, -1:] * (1 + 1e-12)
-    for mode, backtracks in [("exact", None), ("bbf", options.max_backtracks)]:
+    for mode, backtracks in [("exact", None), ("approximate", options.max_backtracks)]:
         elapsed = seconds(lambda b=backtracks: search(b))
         recall = (search(backtracks) <= furthest).mean()
         f1 = measure(Scene("", rows, "1d"), "price spike", 0.02, against="all", search=mode).f1

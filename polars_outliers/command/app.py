@@ -237,11 +237,7 @@ def sql(
 @click.option("--rows", type=_FOLDER, help="Write each check's offending rows here, as Parquet.")
 @click.option("--no-history", is_flag=True, help="Neither read nor record past runs.")
 def check(
-    file: Path,
-    as_of: str | None,
-    only: tuple[str, ...],
-    no_history: bool,
-    **paths: Path | None,
+    file: Path, as_of: str | None, only: tuple[str, ...], no_history: bool, **paths: Path | None
 ) -> None:
     """Run the checks in a TOML FILE.
 

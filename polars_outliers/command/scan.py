@@ -30,11 +30,7 @@ TOO_LITTLE = 3
 
 
 def scan(
-    source: Source,
-    method: Method,
-    model: tuple[Fitted, Path] | None,
-    top: int,
-    output: Path | None,
+    source: Source, method: Method, model: tuple[Fitted, Path] | None, top: int, output: Path | None
 ) -> int:
     if output:
         outputs.table_format(output)

@@ -73,7 +73,7 @@ class ApproximateIndex(Index):
         rows = Groups(forest.leaf_rows[edges])
         centres = rows.sum(self.points) / rows.sizes[:, None]
         cells = Groups(np.searchsorted(edges, forest.group_leaves))
-        index = make_index(centres, cells, forest.metric, "approximate")
+        index = make_index(centres, cells, self.metric, "approximate")
         leaves = edges[:-1, None] + np.arange(_CELL_LEAVES)
         leaves = np.where(leaves < edges[1:, None], leaves, -1)[index.order]
         return index, np.pad(leaves, ((0, 1), (0, 0)), constant_values=-1).astype(np.int32)

@@ -10,11 +10,7 @@ import numpy as np
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.search.kdtree import Forest, node_id
-from polars_outliers.search.leaves import (
-    Nearest,
-    kth_distance,
-    rough_squares,
-)
+from polars_outliers.search.leaves import Nearest, kth_distance, rough_squares
 from polars_outliers.search.metric import Metric
 from polars_outliers.search.walk import Queries, Rules, offer_near
 

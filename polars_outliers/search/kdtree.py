@@ -36,7 +36,7 @@ class Forest(NamedTuple):
     origin: Floats  # per leaf, since float32 cannot tell neighbours apart far from its origin
     blocks: Singles  # (leaf, feature, lane) offsets from the leaf's origin
     slack: Floats  # per leaf, the most that float32 offsets can add to a distance
-    metric: Metric
+    metric: int  # a Metric's value: numba is slow to type a tuple that holds an enum
 
 
 def build_forest(
@@ -57,7 +57,7 @@ def build_forest(
         origin=np.empty((leaf_count, features)),
         blocks=_aligned_blocks(leaf_count, features),
         slack=np.empty(leaf_count),
-        metric=metric,
+        metric=metric.value,
     )
     keys = np.empty(len(points))
     levels = _levels(leaves.offsets)

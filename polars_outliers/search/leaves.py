@@ -107,7 +107,7 @@ def rough_limit(distance: float, slack: float, features: int) -> float:
 
 @step
 def exact_square(
-    points: Floats, point: Position, queries: Floats, query: Position, metric: Metric
+    points: Floats, point: Position, queries: Floats, query: Position, metric: int
 ) -> float:
     total, manhattan = 0.0, metric == Metric.MANHATTAN
     for feature in range(points.shape[1]):

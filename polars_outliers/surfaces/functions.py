@@ -37,20 +37,11 @@ def runs_its_method(declared: Function) -> Function:
 
 @runs_its_method
 def knmod(
-    frame: Frame,
-    /,
-    features: Columns | None = None,
-    *,
-    group_by: Columns | None = None,
-    scale: Scale = "robust",
-    k: int = 20,
-    search: Search = "auto",
-    max_cluster_size: int | None = None,
-    threshold: float | None = None,
-    contamination: float | None = None,
-    suffix: str = "",
-    seed: int = 0,
-) -> Frame:
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", k: int = 20, search: Search = "auto",
+    max_cluster_size: int | None = None, threshold: float | None = None,
+    contamination: float | None = None, suffix: str = "", seed: int = 0,
+) -> Frame:  # fmt: skip
     """Find lone outliers and small outlying clusters, by cutting a minimum spanning tree.
 
     Adds `outlier_score`, `is_outlier` and `outlier_reason`, and `outlier_cluster` with
@@ -78,17 +69,10 @@ def knmod(
 
 @runs_its_method
 def detect(
-    frame: Frame,
-    /,
-    features: Columns | None = None,
-    *,
-    group_by: Columns | None = None,
-    scale: Scale = "robust",
-    threshold: float | None = None,
-    contamination: float | None = None,
-    suffix: str = "",
-    seed: int = 0,
-) -> Frame:
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", threshold: float | None = None, contamination: float | None = None,
+    suffix: str = "", seed: int = 0,
+) -> Frame:  # fmt: skip
     """Score each row by its distance to small samples of the table: linear time, no tuning.
 
     Adds `outlier_score`, `is_outlier` and `outlier_reason`.
@@ -111,22 +95,12 @@ def detect(
 
 @runs_its_method
 def conditional(
-    frame: Frame,
-    /,
-    features: Columns | None = None,
-    *,
-    group_by: Columns | None = None,
-    scale: Scale = "robust",
-    given: Columns | None = None,
-    categorical: Columns | None = None,
-    variant: Variant = "full",
-    components: int | None = None,
-    memory: int = 2000,
-    threshold: float | None = None,
-    contamination: float | None = None,
-    suffix: str = "",
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", given: Columns | None = None, categorical: Columns | None = None,
+    variant: Variant = "full", components: int | None = None, memory: int = 2000,
+    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
     seed: int = 0,
-) -> Frame:
+) -> Frame:  # fmt: skip
     """Find rows whose features are strange for their context. A rare context alone is not.
 
     Adds `outlier_score`, `is_outlier` and `outlier_reason`.
@@ -154,21 +128,11 @@ def conditional(
 
 @runs_its_method
 def ospca(
-    frame: Frame,
-    /,
-    features: Columns | None = None,
-    *,
-    group_by: Columns | None = None,
-    scale: Scale = "robust",
-    solver: Solver = "exact",
-    ratio: float = 1.0,
-    clean: float = 0.05,
-    memory: int = 2000,
-    threshold: float | None = None,
-    contamination: float | None = None,
-    suffix: str = "",
-    seed: int = 0,
-) -> Frame:
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", solver: Solver = "exact", ratio: float = 1.0, clean: float = 0.05,
+    memory: int = 2000, threshold: float | None = None, contamination: float | None = None,
+    suffix: str = "", seed: int = 0,
+) -> Frame:  # fmt: skip
     """Score each row by how far it would turn the first principal direction, and by its distance.
 
     Adds `outlier_score`, `is_outlier` and `outlier_reason`, and the paper's own `outlier_angle`.
@@ -195,20 +159,11 @@ def ospca(
 
 @runs_its_method
 def knn(
-    frame: Frame,
-    /,
-    features: Columns | None = None,
-    *,
-    group_by: Columns | None = None,
-    scale: Scale = "robust",
-    k: int = 20,
-    search: Search = "auto",
-    metric: MetricName = "euclidean",
-    threshold: float | None = None,
-    contamination: float | None = None,
-    suffix: str = "",
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", k: int = 20, search: Search = "auto", metric: MetricName = "euclidean",
+    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
     seed: int = 0,
-) -> Frame:
+) -> Frame:  # fmt: skip
     """Score each row by the distance to its k-th nearest neighbour.
 
     Adds `outlier_score`, `is_outlier` and `outlier_reason`.
@@ -234,20 +189,11 @@ def knn(
 
 @runs_its_method
 def lof(
-    frame: Frame,
-    /,
-    features: Columns | None = None,
-    *,
-    group_by: Columns | None = None,
-    scale: Scale = "robust",
-    k: int = 20,
-    search: Search = "auto",
-    metric: MetricName = "euclidean",
-    threshold: float | None = None,
-    contamination: float | None = None,
-    suffix: str = "",
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", k: int = 20, search: Search = "auto", metric: MetricName = "euclidean",
+    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
     seed: int = 0,
-) -> Frame:
+) -> Frame:  # fmt: skip
     """Score each row by its local outlier factor: its neighbours' density over its own.
 
     Adds `outlier_score`, `is_outlier` and `outlier_reason`.
@@ -273,20 +219,11 @@ def lof(
 
 @runs_its_method
 def inflo(
-    frame: Frame,
-    /,
-    features: Columns | None = None,
-    *,
-    group_by: Columns | None = None,
-    scale: Scale = "robust",
-    k: int = 20,
-    search: Search = "auto",
-    metric: MetricName = "euclidean",
-    threshold: float | None = None,
-    contamination: float | None = None,
-    suffix: str = "",
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", k: int = 20, search: Search = "auto", metric: MetricName = "euclidean",
+    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
     seed: int = 0,
-) -> Frame:
+) -> Frame:  # fmt: skip
     """Like `lof`, but the rows that count this one as a neighbour are compared with it too.
 
     Adds `outlier_score`, `is_outlier` and `outlier_reason`.
@@ -312,20 +249,11 @@ def inflo(
 
 @runs_its_method
 def cof(
-    frame: Frame,
-    /,
-    features: Columns | None = None,
-    *,
-    group_by: Columns | None = None,
-    scale: Scale = "robust",
-    k: int = 20,
-    search: Search = "auto",
-    metric: MetricName = "euclidean",
-    threshold: float | None = None,
-    contamination: float | None = None,
-    suffix: str = "",
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", k: int = 20, search: Search = "auto", metric: MetricName = "euclidean",
+    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
     seed: int = 0,
-) -> Frame:
+) -> Frame:  # fmt: skip
     """Like `lof`, but by the cost of chaining through the neighbours: good for curves.
 
     Adds `outlier_score`, `is_outlier` and `outlier_reason`.
@@ -351,30 +279,14 @@ def cof(
 
 @runs_its_method
 def collective(
-    frame: Frame,
-    /,
-    value: Columns | None = None,
-    *,
-    group_by: Columns | None = None,
-    time: str | None = None,
-    every: str | None = None,
-    start: date | str | None = None,
-    end: date | str | None = None,
-    time_zone: str | None = None,
-    against: Against = "auto",
-    distance: Distance = "hellinger",
-    k: int = 40,
-    bins: int = 12,
-    min_rows: int = 5,
-    volume: bool = True,
-    reverse_filter: bool = True,
-    search: Search | Literal["bbf"] = "auto",
-    max_backtracks: int = 105,
-    output: Output = "windows",
-    threshold: float | None = None,
-    contamination: float | None = None,
-    suffix: str = "",
-) -> Frame:
+    frame: Frame, /, value: Columns | None = None, *, group_by: Columns | None = None,
+    time: str | None = None, every: str | None = None, start: date | str | None = None,
+    end: date | str | None = None, time_zone: str | None = None, against: Against = "auto",
+    distance: Distance = "hellinger", k: int = 40, bins: int = 12, min_rows: int = 5,
+    volume: bool = True, reverse_filter: bool = True, search: Search | Literal["bbf"] = "auto",
+    max_backtracks: int = 105, output: Output = "windows", threshold: float | None = None,
+    contamination: float | None = None, suffix: str = "",
+) -> Frame:  # fmt: skip
     """Find the groups and time windows whose rows, taken together, look wrong.
 
     Returns one row per group and window: the keys, `window_start`, `n_rows`, `outlier_score`,

@@ -53,10 +53,7 @@ class Clock:
             raise OptionError(
                 f"every must be a positive duration{whole}, but it is {self.every!r}."
             )
-        self.start, self.end = (
-            self.moment("start", start),
-            self.moment("end", end),
-        )
+        self.start, self.end = (self.moment("start", start), self.moment("end", end))
         if self.start is not None and self.end is not None and self.start >= self.end:
             raise OptionError(f"start ({start}) must be before end ({end}).")
 

@@ -91,12 +91,7 @@ def _add_reverse_neighbours(
 
 @kernel
 def _chain(
-    start: int,
-    stop: int,
-    hoods: Neighbourhoods,
-    points: Floats,
-    metric: Metric,
-    result: Floats,
+    start: int, stop: int, hoods: Neighbourhoods, points: Floats, metric: Metric, result: Floats
 ) -> None:
     manhattan = metric == Metric.MANHATTAN
     features, room = points.shape[1], -(-hoods.points.shape[1] // 4) * 4

@@ -3,13 +3,7 @@
 import numpy as np
 
 from polars_outliers.detectors.conditional import tails
-from polars_outliers.detectors.conditional.em import (
-    Sample,
-    across,
-    e_step,
-    nearest_seeds,
-    run_em,
-)
+from polars_outliers.detectors.conditional.em import Sample, across, e_step, nearest_seeds, run_em
 from polars_outliers.detectors.conditional.mixture import Mixtures, Rows, Statistics
 from polars_outliers.detectors.points import along_a_line, draw, evenly
 from polars_outliers.runtime.arrays import Floats, Ints

@@ -213,7 +213,10 @@ def outcome_densities(model: Parameters, count: int, size: int, work: Scratch) -
 
 @routine
 def _exponentiate(logs: Floats, count: int, size: int, tops: Floats) -> None:
-    """exp(logs) over each row's largest, which goes to `tops`. np.exp would not vectorise."""
+    """exp(logs) over each row's largest, which goes to `tops`.
+
+    A Taylor series vectorises. With np.exp, the whole of `conditional` takes 1.45 times as long.
+    """
     blocks.fill(tops, size, -np.inf)
     for place in range(count):
         for row in range(size):

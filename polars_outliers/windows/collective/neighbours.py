@@ -7,11 +7,7 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges
 from polars_outliers.search.index import Index
-from polars_outliers.windows.collective.distances import (
-    distances,
-    embed,
-    embeds_exactly,
-)
+from polars_outliers.windows.collective.distances import distances, embed, embeds_exactly
 from polars_outliers.windows.collective.options import Collective
 
 _EXACT_WINDOWS, _EXACT_BINS = 200_000, 8  # tuned on `benchmarks collective_speed`

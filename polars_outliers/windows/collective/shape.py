@@ -8,10 +8,7 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.search.index import Index
-from polars_outliers.windows.collective.distances import (
-    divergences,
-    embed,
-)
+from polars_outliers.windows.collective.distances import divergences, embed
 from polars_outliers.windows.collective.expectation import (
     calibrate,
     far_larger,
@@ -122,10 +119,7 @@ def shape_surprise(
         again = windows.against_neighbours(near, wanted, trusted)
         shape = shape._replace(settings=again.settings)
         masked &= again.surprise > shape.surprise + _MASKING
-        shape.surprise[masked], shape.usual[masked] = (
-            again.surprise[masked],
-            again.usual[masked],
-        )
+        shape.surprise[masked], shape.usual[masked] = (again.surprise[masked], again.usual[masked])
     shape.surprise[cleared] = np.minimum(shape.surprise[cleared], _SUSPECT)
     return shape._replace(trusted=trusted)
 
