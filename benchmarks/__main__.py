@@ -15,8 +15,8 @@ SECTIONS = (
     "collective_accuracy",
     "flag_rates",
 )
-# docs/methods.md has these, which run only when named.
-ACCURACY = ("accuracy", "paper_tests", "picture")
+# docs/methods.md and docs/detect.md have these, which run only when named.
+ACCURACY = ("accuracy", "cell_errors", "paper_tests", "picture")
 
 if unknown := set(sys.argv[1:]) - {*SECTIONS, *ACCURACY}:
     sys.exit(f"There is no section {unknown.pop()}. They are: {', '.join(SECTIONS + ACCURACY)}.")

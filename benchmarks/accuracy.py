@@ -6,7 +6,7 @@ from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 from sklearn.preprocessing import scale
 
 from benchmarks.harness import DATA, has_data, header, row
-from trials.labelled import labelled_sets, mean_accuracy, ours
+from trials.labelled import labelled_sets, mean_accuracy, mean_flags, ours
 from trials.scenes import local_outliers, outlying_clusters
 
 METHODS = ("detect", "knmod", "knn", "lof", "inflo", "cof", "ospca")
@@ -46,6 +46,10 @@ def main():
     for name, scorer in ({f"`{method}`": ours(method) for method in METHODS} | PEERS).items():
         results = (mean_accuracy(scorer, sets) for sets in collections.values())
         row(name, *(f"{auc:.3f} / {precision:.3f}" for auc, precision in results))
+    header("Default flags on ADBench", "Mean F1", "Sets with a true flag", "Inliers flagged")
+    for name in METHODS[:2]:
+        f1, found, false_share = mean_flags(name, real)
+        row(f"`{name}`", f"{f1:.3f}", round(found * len(real)), f"{false_share:.2%}")
 
 
 if __name__ == "__main__" and has_data():

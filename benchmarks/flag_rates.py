@@ -1,25 +1,23 @@
 """The share of clean rows that the defaults flag: python -m benchmarks flag_rates"""
 
-import numpy as np
-import polars as pl
-
-import polars_outliers as po
 from benchmarks.harness import header, row
-from trials.scenes import CLEAN
+from benchmarks.inputs import ROW_METHODS
+from trials.scenes import CLEAN, clean_share
 
-TABLES_OF_SIZE = {200: 500, 1000: 100, 10_000: 20, 100_000: 2, 1_000_000: 1}
+TABLES_OF_SIZE = {200: 200, 1000: 40, 10_000: 5, 100_000: 1, 1_000_000: 1}
 FEATURES = (1, 2, 3, 5)
 
 
-def flagged_share(make, rows, features):
-    tables = TABLES_OF_SIZE[rows]
-    frame = pl.DataFrame(make(np.random.default_rng(7), rows * tables, features), orient="row")
-    frame = frame.with_columns(table=pl.int_range(pl.len()) // rows)
-    return po.knmod(frame, group_by="table")["is_outlier"].mean()
-
-
 def main():
-    header("Data", *(f"{rows:,} rows" for rows in TABLES_OF_SIZE))
-    for name, make in CLEAN.items():
-        worst = (max(flagged_share(make, rows, d) for d in FEATURES) for rows in TABLES_OF_SIZE)
-        row(name, *(f"{share:.2%}" for share in worst))
+    header("Method", *(f"{rows:,} rows" for rows in TABLES_OF_SIZE), "Worst on")
+    for method in ROW_METHODS:
+        by_size = [
+            max(
+                (clean_share(method, name, rows, tables, d), name)
+                for name in CLEAN
+                for d in features
+            )
+            for rows, tables in TABLES_OF_SIZE.items()
+            for features in [FEATURES if rows < 1_000_000 else (3,)]
+        ]
+        row(f"`{method}`", *(f"{share:.2%}" for share, _ in by_size), max(by_size)[1])

@@ -1,7 +1,7 @@
 """Outlier detection for Polars and DuckDB. Importing it adds the `.outliers` namespace."""
 
 from polars_outliers import checks
-from polars_outliers.datasets import make_transactions
+from polars_outliers.datasets import make_orders, make_transactions
 from polars_outliers.errors import (
     ColumnError,
     LimitError,
@@ -14,10 +14,11 @@ from polars_outliers.models.model import Model, load
 from polars_outliers.surfaces import namespaces as _namespaces  # noqa: F401
 from polars_outliers.surfaces.chart import window_chart
 from polars_outliers.surfaces.functions import (
+    cells,
+    clean,
     cof,
     collective,
     conditional,
-    default_features,
     detect,
     inflo,
     knmod,
@@ -26,6 +27,8 @@ from polars_outliers.surfaces.functions import (
     ospca,
 )
 from polars_outliers.surfaces.models import fit, score
+from polars_outliers.surfaces.roles import default_features, roles
+from polars_outliers.surfaces.row_chart import row_chart
 from polars_outliers.surfaces.sql import register
 
 __version__ = "0.2.0"
@@ -38,7 +41,9 @@ __all__ = [
     "OptionError",
     "OutliersError",
     "SourceError",
+    "cells",
     "checks",
+    "clean",
     "cof",
     "collective",
     "conditional",
@@ -50,9 +55,12 @@ __all__ = [
     "knn",
     "load",
     "lof",
+    "make_orders",
     "make_transactions",
     "ospca",
     "register",
+    "roles",
+    "row_chart",
     "score",
     "window_chart",
 ]

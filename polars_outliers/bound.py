@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, get_args, get_origin
 
 import polars as pl
 
@@ -68,6 +68,13 @@ class Judgement:
     distributions: Callable[[pl.DataFrame], pl.DataFrame | None] = lambda _: None
 
 
+class Edits(NamedTuple):
+    """How a result with the input's schema differs from the input."""
+
+    dropped: Any  # an array of rows
+    cells: dict[str, tuple[Any, pl.Series]]  # by column: some rows, and their new values
+
+
 class Bound(ABC):
     """A method whose columns are resolved and checked. It runs, fits and scores."""
 
@@ -96,6 +103,22 @@ class Bound(ABC):
     @abstractmethod
     def run(self, source: Source) -> pl.DataFrame:
         """For a method that is `per_row`, the added columns alone. Otherwise the whole result."""
+
+    def settled(self, sample: pl.DataFrame) -> Self:
+        """With whatever depends on the table's values decided, for engines that split the table."""
+        return self
+
+    def located(self, source: Source) -> tuple[Any, pl.DataFrame] | None:
+        """If each row of the result is about one input row: those rows, and the added columns."""
+        return None
+
+    def edits(self, source: Source) -> Edits:
+        """If the result is the input with some changes."""
+        raise NotImplementedError
+
+    def ranked(self, source: Source) -> tuple[pl.DataFrame, Any]:
+        """For the option `top`: the added columns, and scores that compare across groups."""
+        return self.run(source), None
 
     def scorer(self, source: Source) -> Scorer:
         """For a method that is `per_row`: scores any part of `source` that its scope allows."""
@@ -144,3 +167,20 @@ def known_text(fitted: Fitted | None) -> dict[str, pl.Series]:
     """By column, the keys and categories that a model holds as text."""
     labels = fitted.labels if fitted else {}
     return {name: text.drop_nulls() for name, text in labels.items() if text.dtype == pl.String}
+
+
+def to_plain(part: Any) -> Any:
+    """Named tuples as dictionaries, at any depth."""
+    if hasattr(part, "_asdict") or isinstance(part, dict):
+        items = part if isinstance(part, dict) else part._asdict()
+        return {name: to_plain(value) for name, value in items.items()}
+    return list(map(to_plain, part)) if isinstance(part, list) else part
+
+
+def from_plain(kind: Any, content: Any) -> Any:
+    """The inverse, led by the annotations of `kind`."""
+    if get_origin(kind) is list:
+        return [from_plain(get_args(kind)[0], item) for item in content]
+    if hasattr(kind, "_fields"):
+        return kind(**{n: from_plain(kind.__annotations__[n], part) for n, part in content.items()})
+    return content

@@ -26,6 +26,14 @@ _START = datetime(2026, 1, 5)
 _DAYS = 56
 _PRICE_SLIPS, _BULK_ORDERS, _RING_ROWS = 4, 3, 12
 _MISSING_SHARE = 0.02
+_DEPARTMENTS = {
+    "Stationery": 3.0,
+    "Kitchen": 14.0,
+    "Garden": 35.0,
+    "Lighting": 60.0,
+}  # usual prices
+_COUNTRIES = {"Germany": 0.45, "France": 0.3, "Netherlands": 0.2, "Portugal": 0.04, "Malta": 0.01}
+_PRODUCTS = 300
 
 
 def make_transactions(rows: int = 20_000, *, seed: int = 0) -> pl.DataFrame:
@@ -83,5 +91,60 @@ def make_transactions(rows: int = 20_000, *, seed: int = 0) -> pl.DataFrame:
             "items": items,
             "checkout_seconds": pl.Series(seconds, nan_to_null=True).cast(pl.Int64),
             "planted": pl.Series(planted.tolist(), dtype=pl.String),
+        }
+    )
+
+
+def make_orders(rows: int = 20_000, *, seed: int = 0, errors: bool = True) -> pl.DataFrame:
+    """Eight weeks of a shop's order lines, as a raw table of numbers, codes, text and times.
+
+    Each product has its department and its price, and `total` is the price times the quantity.
+    Six rows have an error: a price 100 times too large, a negative total, a weight of -999, a
+    misspelled country, a wrong department, and a price swapped with its weight.
+
+    Args:
+        rows: How many lines; at least 1,000.
+        seed: Seeds the generator.
+        errors: False leaves every row right.
+
+    Example:
+        >>> po.make_orders().columns[:5]
+        ['order_id', 'ts', 'country', 'sku', 'department']
+    """
+    import numpy as np
+
+    require_count("rows", rows, least=1000)
+    require_count("seed", seed, least=0)
+    random = np.random.default_rng(seed)
+    department = random.integers(0, len(_DEPARTMENTS), _PRODUCTS)
+    price = np.array([*_DEPARTMENTS.values()])[department] * random.lognormal(0, 0.5, _PRODUCTS)
+    weight, sales = random.lognormal(6, 0.8, _PRODUCTS), 1 / np.arange(5, _PRODUCTS + 5)
+    product = random.choice(_PRODUCTS, rows, p=sales / sales.sum())
+    quantity = random.geometric(0.45, rows)
+    paid = (price[product] * random.choice([1, 0.9, 0.8], rows, p=[0.8, 0.15, 0.05])).round(2)
+    grams = (weight[product] * random.lognormal(0, 0.03, rows)).round()
+    hour = random.integers(0, _DAYS, rows) * 24 + np.clip(random.normal(14, 3.5, rows), 0, 23.99)
+    country = random.choice(np.array([*_COUNTRIES], object), rows, p=[*_COUNTRIES.values()])
+    listed, total = department[product], (paid * quantity).round(2)
+    grams[(random.random(rows) < _MISSING_SHARE) & (product >= 20)] = np.nan
+    if errors:
+        slip, sign, sentinel, typo, moved, swap = random.choice(
+            np.flatnonzero(product < 20), 6, False
+        )
+        paid[slip], total[sign], grams[sentinel] = round(paid[slip] * 100, 2), -total[sign], -999
+        typo = np.flatnonzero(country == "Netherlands")[typo % 100]
+        country[typo], listed[moved] = "Netherlnds", (listed[moved] + 1) % len(_DEPARTMENTS)
+        paid[swap], grams[swap] = grams[swap], paid[swap]
+    return pl.DataFrame(
+        {
+            "order_id": np.arange(100_001, 100_001 + rows),
+            "ts": np.datetime64(_START, "us") + (np.sort(hour) * 3600).astype("timedelta64[s]"),
+            "country": country.tolist(),
+            "sku": 10_000 + 37 * product,
+            "department": pl.Series([*_DEPARTMENTS]).gather(listed),
+            "quantity": quantity,
+            "price": paid,
+            "total": total,
+            "grams": pl.Series(grams, nan_to_null=True),
         }
     )

@@ -6,7 +6,7 @@ from polars_outliers.bound import Bound, Fitted
 from polars_outliers.columns.names import Schema
 from polars_outliers.detectors.classic import Cof, Inflo, Knn, Lof
 from polars_outliers.detectors.conditional import Conditional
-from polars_outliers.detectors.detect import Detect
+from polars_outliers.detectors.detect import Cells, Clean, Detect
 from polars_outliers.detectors.knmod import Knmod
 from polars_outliers.detectors.ospca import Ospca
 from polars_outliers.errors import OptionError, suggest
@@ -15,6 +15,8 @@ from polars_outliers.windows.collective.options import Collective
 
 ROW_METHODS = (Knmod, Lof, Knn, Inflo, Cof, Ospca, Conditional, Detect)
 METHODS: dict[str, type[Method]] = {method.name: method for method in (*ROW_METHODS, Collective)}
+# Other forms of `detect`'s result. They take its options or its model, and are not fitted.
+VIEWS: dict[str, type[Method]] = {view.name: view for view in (Cells, Clean)}
 
 
 def bind(method: Method, schema: Schema, fitted: Fitted | None = None) -> Bound:
@@ -28,6 +30,10 @@ def pipeline(method: Method) -> Any:
         from polars_outliers.windows.collective.bound import BoundCollective
 
         return BoundCollective
+    if isinstance(method, Cells):
+        from polars_outliers.rows.bound_cells import BoundCells, BoundClean
+
+        return BoundClean if isinstance(method, Clean) else BoundCells
     from polars_outliers.rows.bound import BoundRows
 
     return BoundRows

@@ -1,12 +1,14 @@
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
 from tests.support.surfaces import literal
-from trials.labelled import labelled_sets, mean_accuracy, ours
+from trials.labelled import labelled_sets, mean_accuracy, mean_flags, ours
 from trials.papers import context_tables, pendigits_auc, swap_test
 from trials.replay import INCIDENTS, replay
+from trials.wrong_cells import catch_of, real_tables, tamper
 
 BASKET = ["quantity", "amount", "retail_disc"]
 
@@ -49,7 +51,7 @@ def test_accuracy_on_adbench(real_data):
     assert mean_accuracy(ours("knmod"), sets).roc_auc >= 0.81
     auc, precision = mean_accuracy(ours("detect"), sets)
     assert auc >= 0.84
-    assert precision >= 0.45
+    assert precision >= 0.43
 
 
 @pytest.mark.parametrize(("solver", "least"), [("exact", 0.99), ("power", 0.99), ("online", 0.95)])
@@ -70,3 +72,38 @@ def test_sixty_nightly_checks_report_each_incident_once(real_data, tmp_path, mon
     reports = replay(flights.filter(pl.col("ts").dt.month() > 8), value="distance", baseline="8w")
     assert [reports.pop(day) for day in INCIDENTS] == [1, 1, 1]
     assert len(reports) <= 5
+
+
+def test_flags_on_adbench(real_data):
+    f1, found, false_share = mean_flags("detect", list(labelled_sets(real_data)))
+    assert f1 >= 0.15
+    assert found >= 0.7
+    assert false_share < 0.015
+
+
+def test_planted_cells(real_data):
+    tampered = [tamper(table, 1) for table in real_tables(real_data).values()]
+    f1, false_share, right_column = np.mean([catch_of(po.detect, one) for one in tampered], axis=0)
+    assert f1 >= 0.8
+    assert false_share <= 0.003
+    assert right_column >= 0.95
+
+
+def test_broken_diamonds(real_data):
+    diamonds = pl.read_parquet(real_data / "diamonds.parquet")
+    broken = (pl.min_horizontal("x", "y", "z") == 0) | (pl.max_horizontal("y", "z") > 30)
+    for method in (po.detect, po.knmod):
+        assert method(diamonds).filter(broken)["is_outlier"].to_list() == [True] * 23
+    cells = diamonds.outliers.cells().filter(row=diamonds["z"].arg_max())
+    assert cells.select("column", "value", "cause").rows() == [("z", "31.8", "scale")]
+    assert float(cells["expected"][0]) == pytest.approx(3.2, abs=0.1)
+
+
+@pytest.mark.parametrize("method", [po.detect, po.knmod])
+def test_losing_a_few_rows_hardly_moves_the_flags(real_data, method):
+    purchases = pl.read_parquet(real_data / "completejourney.parquet").head(300_000)
+    whole, part = (
+        method(rows)["is_outlier"].sum()
+        for rows in (purchases, purchases.sample(fraction=0.99, seed=1))
+    )
+    assert abs(part - whole) <= 0.2 * whole

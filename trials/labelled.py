@@ -36,3 +36,15 @@ def mean_accuracy(scorer, sets):
 
 def ours(method):
     return lambda values: getattr(po, method)(pl.DataFrame(values, orient="row"))["outlier_score"]
+
+
+def mean_flags(method, sets):
+    """Of the default flags: F1, whether any is true, and the share of inliers flagged."""
+    measured = []
+    for values, labels in sets:
+        flags = getattr(po, method)(pl.DataFrame(values, orient="row"))["is_outlier"].to_numpy()
+        true = (flags & (labels > 0)).sum()
+        measured.append(
+            (2 * true / (flags.sum() + labels.sum()), true > 0, flags[labels == 0].mean())
+        )
+    return np.mean(measured, axis=0)

@@ -24,9 +24,9 @@ class Rule:
 
     def __post_init__(self) -> None:
         require_tolerances(self.max_share, self.max_count, self.max_unjudged_share)
-        if self.method.contamination is not None:
+        if self.method.contamination is not None or getattr(self.method, "top", None):
             raise OptionError(
-                "contamination flags a fixed share of any data, so a check with it says nothing. "
+                "contamination or top flags a fixed share of any data, so a check with it says nothing. "
                 "Leave it out (of the model too), and set max_share."
             )
         if not self.features:

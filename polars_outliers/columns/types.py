@@ -17,12 +17,7 @@ from polars_outliers.limits import LARGEST_VALUE, YEARS
 def check_feature_types(schema: Schema, names: list[str]) -> None:
     for name in names:
         if not _has_type(dtype := schema[name], _is_feature):
-            advice = "Use numeric, Boolean or temporal columns."
-            if is_text(dtype):
-                advice = (
-                    "Cast it if it holds numbers. To judge rows within each of its values, "
-                    "pass it as group_by (or as given, to the conditional method)."
-                )
+            advice = "Use numeric, Boolean, temporal or text columns."
             raise ColumnError(f"Feature {name!r} has type {dtype}, which has no distance. {advice}")
 
 

@@ -9,17 +9,18 @@ import traceback
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 import polars as pl
 
 from polars_outliers.command.evidence.cells import harmless
+from polars_outliers.detectors.detect import How
 from polars_outliers.errors import OptionError, OutliersError
-from polars_outliers.methods import METHODS, make_method
+from polars_outliers.methods import METHODS, VIEWS, make_method
 from polars_outliers.sources.source import Source
 from polars_outliers.sources.spelling import Spelling
-from polars_outliers.surfaces.models import scoring_call
+from polars_outliers.surfaces.models import method_call, scoring_call
 
 _COULD_NOT_RUN, _INTERRUPTED = 2, 130
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -98,22 +99,34 @@ _spelling_options = _together(
     click.option("--encoding", help="Of text files that are not UTF-8, such as cp1252."),
     click.option("--skip-rows", type=int, help="Lines above the header. By default, detected."),
 )
-_method_options = _together(
+_row_options = _together(
     click.argument("source"),
-    click.option("-m", "--method", type=click.Choice(list(METHODS)), help="By default, knmod."),
-    _names("-f", "--features", "--value", help="Columns to judge. By default, the numeric ones."),
+    _names("-f", "--features", "--value", help="Columns to judge. By default, as roles say."),
     _names("-g", "--group-by", help="Judge each group on its own."),
-    _names("--given", help="The context, for conditional."),
-    click.option("--time", metavar="NAME", help="The time column, for collective."),
-    click.option("--every", metavar="DURATION", help="The window, such as 1d, for collective."),
-    click.option("-k", "--k", type=int, help="The size of a neighbourhood."),
-    click.option("--search", metavar="MODE", help="exact, or approximate for many features."),
+    click.option("--role", metavar="NAME=ROLE", multiple=True, help="Such as zip=category."),
     click.option("--threshold", type=float, help="Flag scores above this."),
     click.option("--contamination", type=float, help="Flag this share."),
     click.option("--set", metavar="NAME=VALUE", multiple=True, help="Any option of the method."),
     click.option("--table", help="The table to read, if SOURCE is a DuckDB database."),
     click.option("--query", help="A SELECT to read, if SOURCE is a DuckDB database."),
 )
+_model_option = click.option("--model", type=_FILE, help="Judge by a model that `fit` saved.")
+_top_option = click.option(
+    "--top", type=click.IntRange(0), default=10, show_default=True, help="Rows to show."
+)
+
+
+def _method_options(default: str) -> Decorator:
+    methods = click.Choice(list(METHODS))
+    return _together(
+        click.option("-m", "--method", type=methods, help=f"By default, {default}."),
+        _row_options,
+        _names("--given", help="The context, for conditional."),
+        click.option("--time", metavar="NAME", help="The time column, for methods over time."),
+        click.option("--every", metavar="DURATION", help="Their window, such as 1d."),
+        click.option("-k", "--k", type=int, help="The size of a neighbourhood."),
+        click.option("--search", metavar="MODE", help="exact, or approximate for many features."),
+    )
 
 
 def _spelling(options: dict[str, Any]) -> Spelling:
@@ -130,6 +143,7 @@ def _source(options: dict[str, Any]) -> Source:
 
 
 def _given_options(options: dict[str, Any]) -> dict[str, Any]:
+    options["roles"] = dict(one.rpartition("=")[::2] for one in options.pop("role")) or None
     for setting in options.pop("set"):
         name, _, text = setting.partition("=")
         try:
@@ -142,9 +156,11 @@ def _given_options(options: dict[str, Any]) -> dict[str, Any]:
     return {option: value for option, value in options.items() if value is not None}
 
 
-def _method(options: dict[str, Any]) -> Any:
+def _method(options: dict[str, Any], default: str) -> Any:
     given = _given_options(options)
-    return make_method(given.pop("method", "knmod"), given.pop("features", None), **given)
+    if {"k", "search", "max_cluster_size"} & {*given}:  # which only a neighbour method takes
+        default = "knmod"
+    return make_method(given.pop("method", default), given.pop("features", None), **given)
 
 
 @main.command()
@@ -157,9 +173,9 @@ def demo(output: Path | None) -> None:
 
 
 @main.command("scan")
-@_method_options
-@click.option("--model", type=_FILE, help="Score with a model that `fit` saved.")
-@click.option("--top", type=click.IntRange(0), default=10, show_default=True, help="Rows to show.")
+@_method_options("detect")
+@_model_option
+@_top_option
 @click.option("-o", "--output", type=_FILE, help="Write all results: .parquet, .csv or .jsonl.")
 @_spelling_options
 def scan_command(model: Path | None, top: int, output: Path | None, **options: Any) -> None:
@@ -178,11 +194,51 @@ def scan_command(model: Path | None, top: int, output: Path | None, **options: A
     if model:
         method, fitted = scoring_call(model, **_given_options(options))
         sys.exit(scan.scan(source, method, (fitted, model), top, output))
-    sys.exit(scan.scan(source, _method(options), None, top, output))
+    sys.exit(scan.scan(source, _method(options, "detect"), None, top, output))
 
 
 @main.command()
-@_method_options
+@_row_options
+@_model_option
+@_top_option
+@click.option("-o", "--output", type=_FILE, help="Write all cells: .parquet, .csv or .jsonl.")
+@_spelling_options
+def cells(model: Path | None, top: int, output: Path | None, **options: Any) -> None:
+    """Show the wrong cells in SOURCE, with their causes and the values expected.
+
+    \b
+    polars-outliers cells payments.csv -o wrong.csv
+    """
+    _view("cells", model, top, output, options)
+
+
+@main.command()
+@_row_options
+@_model_option
+@click.option("--how", type=click.Choice(get_args(How)), help="By default, null.")
+@click.option("-o", "--output", type=_FILE, required=True, help="A .parquet, .csv or .jsonl file.")
+@_spelling_options
+def clean(model: Path | None, output: Path, **options: Any) -> None:
+    """Copy SOURCE with its wrong cells nulled or repaired, or without their rows.
+
+    \b
+    polars-outliers clean payments.csv --how expected -o repaired.parquet
+    """
+    _view("clean", model, 0, output, options)
+
+
+def _view(
+    name: str, model: Path | None, top: int, output: Path | None, options: dict[str, Any]
+) -> None:
+    from polars_outliers.command import scan
+
+    source = _source(options)
+    method, fitted = method_call(VIEWS[name], model=model, **_given_options(options))
+    sys.exit(scan.scan(source, method, (fitted, model) if model and fitted else None, top, output))
+
+
+@main.command()
+@_method_options("knmod")
 @click.option("-o", "--output", type=_FILE, required=True, help="The model file.")
 @_spelling_options
 def fit(output: Path, **options: Any) -> None:
@@ -195,7 +251,7 @@ def fit(output: Path, **options: Any) -> None:
     """
     from polars_outliers.command import scan
 
-    scan.fit(_source(options), _method(options), output)
+    scan.fit(_source(options), _method(options, "knmod"), output)
 
 
 @main.command()

@@ -15,7 +15,7 @@ from polars_outliers.command.config import Check
 from polars_outliers.command.history import Fingerprint, History, Run, fingerprints, stamp
 from polars_outliers.command.needs import needs_of
 from polars_outliers.errors import cause_of
-from polars_outliers.sources.parts import Role
+from polars_outliers.sources.parts import Need
 from polars_outliers.sources.reading import reading
 
 ANY_FAILURE = (Exception, pl.exceptions.PanicException)
@@ -87,8 +87,8 @@ def _judge(result: Result, as_of: datetime, history: History) -> Outcome:
     rule, schedule = check.rule, check.schedule
     result.subject = str(rule)
     needs = needs_of(rule.method, rule.fitted)
-    roles = dict.fromkeys(check.id, Role.KEY) | dict(needs.roles)
-    roles |= {schedule.time: Role.TIME} if schedule else {}
+    roles = dict.fromkeys(check.id, Need.KEY) | dict(needs.roles)
+    roles |= {schedule.time: Need.TIME} if schedule else {}
     rows, result.notes = check.source.read(needs._replace(roles=roles))
     bound = bind_rule(rule, rows.collect_schema(), bool(schedule))
     if not schedule:

@@ -1,4 +1,4 @@
-"""`polars-outliers scan`, `fit` and `demo`."""
+"""`polars-outliers scan`, `cells`, `clean`, `fit` and `demo`."""
 
 import glob
 from datetime import date
@@ -9,22 +9,23 @@ import polars as pl
 
 from polars_outliers.bound import Fitted
 from polars_outliers.columns.results import VERDICT
-from polars_outliers.columns.roles import is_identifier, quantities
+from polars_outliers.columns.roles import Role, infer_role
 from polars_outliers.command import outputs
 from polars_outliers.command.evidence import terminal
 from polars_outliers.command.evidence.cells import telling_columns
 from polars_outliers.command.needs import needs_of
 from polars_outliers.datasets import make_transactions
 from polars_outliers.errors import TooLittleDataError
-from polars_outliers.methods import bind, make_method, pipeline
+from polars_outliers.limits import MIN_GROUP_ROWS
+from polars_outliers.methods import VIEWS, bind, make_method, pipeline
 from polars_outliers.models.model import Model
 from polars_outliers.options import Method
-from polars_outliers.sources.numbers import holds_numbers
 from polars_outliers.sources.parts import Needs
 from polars_outliers.sources.reading import reading
 from polars_outliers.sources.source import Source
 from polars_outliers.surfaces.frames import on_frame
 
+Table = pl.DataFrame | pl.LazyFrame
 _COLUMNS_SHOWN, _NAMES_LISTED = 5, 30
 TOO_LITTLE = 3
 
@@ -38,14 +39,19 @@ def scan(
         outputs.refuse_overwrites([output], inputs)
     fitted = model[0] if model else None
     rows = _read(source, needs := needs_of(method, fitted, is_check=False))
+    is_view = method.name in VIEWS
     if _is_blank(rows, needs):
-        results, judged = pl.DataFrame(schema={**rows.collect_schema(), **VERDICT}), 0
+        own = rows.collect_schema() if method.per_row or not method.results else {}
+        results, judged = (
+            pl.DataFrame(schema={**own, **(method.results if is_view else VERDICT)}),
+            0,
+        )
     else:
         with reading(source), terminal.progress(f"Scoring with {method.name}"):
             # Streamed through a model, rows would have their cluster ids restart in each chunk.
-            whole: Any = rows.collect() if method.per_row else rows
+            whole: Any = rows.collect() if method.per_row or is_view else rows
             results = on_frame(whole, method, fitted).lazy().collect()
-        judged = _show(rows, method, results, top)
+        judged = (_show_view if is_view else _show)(whole, method, fitted, results, top)
     if output:
         outputs.write_table(results.lazy(), output)
         terminal.say(f"Wrote {len(results):,} rows to {output}.")
@@ -59,7 +65,7 @@ def fit(source: Source, method: Method, output: Path) -> None:
         raise TooLittleDataError("There is nothing to fit a model to.")
     with reading(source), terminal.progress(f"Fitting {method.name}"):
         model = Model(bind(method, rows.collect_schema()).fit(rows))
-    _show_columns(rows, method)
+    _show_columns(rows, method, model.fitted)
     output.parent.mkdir(parents=True, exist_ok=True)
     model.save(output)
     terminal.say(f"Saved the {method.name} model to {output}.")
@@ -87,7 +93,7 @@ def demo(output: Path | None) -> None:
         terminal.say(f"\n{title}")
         with terminal.progress("Scoring (the first use compiles for a few seconds)"):
             results = on_frame(payments, method)
-        _show(payments.lazy(), method, results, top=10)
+        _show(payments, method, None, results, top=10)
     terminal.say("\nNext, a file of your own: polars-outliers scan FILE")
 
 
@@ -101,14 +107,14 @@ def _read(source: Source, needs: Needs) -> pl.LazyFrame:
 
 def _is_blank(rows: pl.LazyFrame, needs: Needs) -> bool:
     """With no rows, a text file does not even show which columns the default features are."""
-    if not needs.every_number or set(quantities(rows.collect_schema())) - set(needs.roles):
-        return False
-    return rows.head(1).collect().is_empty()
+    return needs.every_number and rows.head(1).collect().is_empty()
 
 
-def _show(rows: pl.LazyFrame, method: Method, results: pl.DataFrame, top: int) -> int:
+def _show(
+    rows: Table, method: Method, fitted: Fitted | None, results: pl.DataFrame, top: int
+) -> int:
     """Returns how many rows or windows were judged."""
-    used = _show_columns(rows, method)
+    used = _show_columns(rows, method, fitted)
     if method.suffix:
         added = [name for name in results.columns if name not in rows.collect_schema()]
         results = results.with_columns(
@@ -127,30 +133,50 @@ def _show(rows: pl.LazyFrame, method: Method, results: pl.DataFrame, top: int) -
     return judged
 
 
-def _show_columns(rows: pl.LazyFrame, method: Method) -> list[str]:
-    schema = rows.collect_schema()
-    bound = bind(method, schema)
+def _show_view(
+    rows: pl.DataFrame, method: Method, fitted: Fitted | None, results: pl.DataFrame, top: int
+) -> int:
+    """Returns how many rows could be judged."""
+    _show_columns(rows, method, fitted)
+    if method.results:
+        terminal.say(f"{len(results):,} wrong cells in {len(rows):,} rows.")
+        if len(results) and top:
+            terminal.print_table(results.head(top).with_columns(pl.nth(-1).round_sig_figs(3)))
+    elif len(results) < len(rows):
+        terminal.say(f"{len(rows) - len(results):,} of {len(rows):,} rows dropped.")
+    else:
+        changed = sum(
+            old.ne_missing(new).sum()
+            for old, new in zip(rows, results, strict=True)
+            if old.dtype != pl.Null
+        )
+        terminal.say(f"{changed:,} cells changed in {len(rows):,} rows.")
+    return len(rows) * bool(fitted or len(rows) >= MIN_GROUP_ROWS)
+
+
+def _show_columns(rows: Table, method: Method, fitted: Fitted | None) -> list[str]:
+    schema, uses_defaults = rows.collect_schema(), getattr(method, method.subject) is None
+    bound = bind(fitted.method if fitted else method, schema, fitted)
+    if uses_defaults and isinstance(rows, pl.DataFrame):
+        bound = bound.settled(rows)
     named, used = bound.columns, bound.reads
     parts = [
         f"{option.replace('_', ' ')}: {_listed(names)}" for option, names in named.items() if names
     ]
     terminal.say(f"{method.name}, {'; '.join(parts)}")
-    if getattr(method, method.subject) is None and (
-        unused := [name for name in schema if name not in used]
-    ):
-        head = rows.head(1000).collect()
-        terminal.say(f"Not used: {_listed([f'{name} ({_kind(head[name])})' for name in unused])}")
+    if uses_defaults and (unused := [name for name in schema if name not in used]):
+        sample = rows if isinstance(rows, pl.DataFrame) else rows.head(1000).collect()
+        stated = getattr(method, "roles", None) or {}
+        kinds = [f"{name} ({_kind(sample[name], stated.get(name))})" for name in unused]
+        terminal.say(f"Not used: {_listed(kinds)}")
     return used
 
 
-def _kind(column: pl.Series) -> str:
-    if is_identifier(column.name):
-        return "identifier"
+def _kind(column: pl.Series, stated: Role | None) -> str:
     if column.null_count() == len(column):
         return "empty"
-    if column.dtype == pl.String:
-        return "numbers kept as text; name it to judge it" if holds_numbers(column) else "text"
-    return "earlier result" if column.dtype.is_numeric() else str(column.dtype.base_type()).lower()
+    found = infer_role(column, stated)
+    return "numbers kept as text" if found.holds_numbers else found.role
 
 
 def _listed(names: list[str]) -> str:

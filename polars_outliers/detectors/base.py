@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from polars_outliers.columns.names import Schema
 from polars_outliers.columns.results import VERDICT
+from polars_outliers.columns.roles import Roles, check_roles
+from polars_outliers.errors import OptionError
 from polars_outliers.limits import MAX_FEATURES, MAX_K, MIN_GROUP_ROWS
 from polars_outliers.options import Columns, Method, require_choice, require_count
 from polars_outliers.search.metric import Metric
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from polars_outliers.detectors.points import Points, Scores, State
     from polars_outliers.runtime.arrays import Floats
 
-Scale = Literal["robust", "standard", "none"]
+Scale = Literal["robust", "standard", "log", "none"]
 Search = Literal["auto", "exact", "approximate"]
 
 
@@ -26,11 +28,15 @@ class RowDetector(Method, ABC):
     column_options: ClassVar[tuple[str, ...]] = ("features", "group_by")
     results = VERDICT
     most_columns: ClassVar[int] = MAX_FEATURES
-    caution: ClassVar[float] = 1.0  # widens the default cut, for scores with a long clean tail
+    # The least Pareto exponent of clean scores in many dimensions. From `benchmarks flag_rates`.
+    lightest_tail: ClassVar[float] = 0.1
+    judges_cells: ClassVar[bool] = False  # and so reads categories and times by default
 
     features: Columns | None = None
     _: KW_ONLY
     scale: Scale = "robust"
+    roles: Roles | None = None
+    top: int | None = None
     seed: int = 0
 
     @property
@@ -61,6 +67,13 @@ class RowDetector(Method, ABC):
         super().__post_init__()
         require_choice("scale", self.scale, Scale)
         require_count("seed", self.seed, least=0)
+        check_roles(self.roles)
+        if self.top is not None:
+            require_count("top", self.top, least=1)
+            if self.threshold is not None or self.contamination is not None:
+                raise OptionError(
+                    "top, threshold and contamination all set the cut. Give only one."
+                )
 
 
 class NeighbourDetector(RowDetector):
@@ -89,6 +102,7 @@ class GraphDetector(NeighbourDetector):
 class StreamingDetector(RowDetector):
     """A model of this kind keeps only statistics, and can go on learning. It accepts NaN."""
 
+    lightest_tail = 0.03  # a distance from a centre has no gaps between neighbours in it
     scores_members_as_new: ClassVar[bool] = False
 
     @abstractmethod

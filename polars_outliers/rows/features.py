@@ -6,71 +6,251 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_outliers.columns.number_times import to_time
+from polars_outliers.columns.roles import Role, is_text, time_form
 from polars_outliers.columns.values import fits_python, time_text
+from polars_outliers.detectors.cells.spelling import corrections
 from polars_outliers.errors import ColumnError
-from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
 
 _EXACT_IN_FLOAT = 2**53
 _PHYSICAL_RANGES: dict[object, tuple[int, int]] = {
     pl.Time: (0, 86_400 * 10**9 - 1),
     pl.Date: (1 - 2**31, 2**31 - 1),
 }
+_SLICE_ROWS = 500_000
+_MOST_DIMENSIONS = 12  # of one category: past a dozen, exact search nears brute force
+# A value seen once is a stray if every other has this many rows. Were sizes spread evenly in their
+# logarithm, as by Zipf's law, such a gap would be rare.
+_CLOSED_VOCABULARY_ROWS = 100
 
 
 class Coding(NamedTuple):
     """How a column became numbers, so that a later table's can in the same way."""
 
     levels: pl.Series  # the categories as text; otherwise empty, with the column's type
-    origin: int
+    origin: int = 0
+    counts: Ints | None = None  # of the levels, if the category is judged
+    form: str | None = None  # how numbers read as times
 
 
 class Feature:
-    def __init__(self, column: pl.Series, is_categorical: bool, coding: Coding | None) -> None:
-        self.name, self.is_categorical = column.name, is_categorical
-        self._column = (
-            _as_fitted(column, coding.levels.dtype) if coding and not is_categorical else column
-        ).alias("")  # Series methods read a name such as ^a.*$ as a pattern
-        self.numbers: Floats
-        if is_categorical:
-            column = self._column
-            whole = column.dtype.is_float() and (column.drop_nans() % 1 == 0).all()
-            text = _text(column.cast(pl.Int64, strict=False) if whole else column)
-            self.coding = coding or Coding(text.unique().sort(), 0)
-            levels = self.coding.levels
-            codes = text.replace_strict(levels, np.arange(len(levels), dtype=float), default=-1.0)
-            self.numbers = codes.cast(pl.Float64).to_numpy()
-            return
-        physical = self._column.to_physical() if self._column.dtype.is_temporal() else self._column
+    """A quantity. Its subclasses are the other kinds of column."""
+
+    role: Role = "quantity"
+
+    def __init__(self, column: pl.Series, coding: Coding | None) -> None:
+        self.name = column.name
+        # Series methods read a name such as ^a.*$ as a pattern.
+        self.column = (_as_fitted(column, coding.levels.dtype) if coding else column).alias("")
+        physical = self.column.to_physical() if self.column.dtype.is_temporal() else self.column
         self.coding = coding or Coding(column.clear(), _origin_of(physical))
         if self.coding.origin:
             physical = _from_origin(physical, self.coding.origin)
-        self.numbers = physical.cast(pl.Float64).to_numpy()
+        self.numbers: Floats = physical.cast(pl.Float64).to_numpy()
 
     @property
     def dimensions(self) -> list[Floats]:
-        """Its coordinates in the space where rows are compared."""
+        """Its coordinates in the space where whole rows are compared."""
         return [self.numbers]
+
+    @property
+    def has_sign(self) -> bool:
+        """Whether its numbers' zero is the column's own."""
+        return not self.coding.origin and self.column.dtype not in (pl.Date, pl.Datetime)
+
+    def strays(self, rows: Ints) -> Bools | None:
+        """Which rows hold a value that is wrong in any group."""
+        return None
 
     def show_rows(self, rows: Ints, gaps: Floats) -> list[str]:
         """The values of some rows, with enough digits to show a difference of `gaps`."""
-        if self._is_fractional and not self.is_categorical:
+        if self._is_fractional:
             return self.show(self.numbers[rows], gaps)
-        return [text or "null" for text in _as_text(self._column.gather(rows))]
+        return [text or "null" for text in _as_text(self.column.gather(rows))]
 
     def show(self, numbers: Floats, gaps: Floats) -> list[str]:
         if self._is_fractional:
             return list(map(_round, numbers.tolist(), gaps.tolist()))
-        whole = [round(number) + self.coding.origin for number in numbers.tolist()]
-        if self._column.dtype.is_integer():
+        whole = [
+            round(number) + self.coding.origin for number in np.clip(numbers, -1e40, 1e40).tolist()
+        ]
+        if self.column.dtype.is_integer():
             return list(map(str, whole))
+        sizes = np.log10(np.clip(np.nan_to_num(np.abs(gaps)), 100, 1e30) / 100).astype(int).tolist()
+        whole = [round(number, -size) for number, size in zip(whole, sizes, strict=True)]
         # An expectation can lie outside the type, as a time of day before midnight does.
-        low, high = _PHYSICAL_RANGES.get(self._column.dtype.base_type(), (1 - 2**63, 2**63 - 1))
+        low, high = _PHYSICAL_RANGES.get(self.column.dtype.base_type(), (1 - 2**63, 2**63 - 1))
         within = [min(max(number, low), high) for number in whole]
-        return _as_text(pl.Series(within, dtype=pl.Int64).cast(self._column.dtype))
+        return _as_text(pl.Series(within, dtype=pl.Int64).cast(self.column.dtype))
+
+    def exact_text(self, rows: Ints) -> pl.Series:
+        return as_text(self.column.gather(rows))
 
     @property
     def _is_fractional(self) -> bool:
-        return self._column.dtype.is_float() or self._column.dtype in (pl.Decimal, pl.Null)
+        return self.column.dtype.is_float() or self.column.dtype in (pl.Decimal, pl.Null)
+
+
+class Indicator(Feature):
+    """A category of 0 and 1, which is its own code and its own coordinate."""
+
+    role = "category"
+
+    def show(self, numbers: Floats, gaps: Floats) -> list[str]:
+        return super().show(np.clip(numbers, 0, 1).round(), gaps)
+
+
+class Time(Feature):
+    """A time that gives other columns their context. Its numbers are seconds on the wall clock."""
+
+    role = "time"
+
+    def __init__(self, column: pl.Series, coding: Coding | None) -> None:
+        self.name, self.column, form = column.name, column.alias(""), coding and coding.form
+        times = self.column
+        if column.dtype.is_numeric():
+            numbers = times.cast(pl.Float64)
+            form = form or time_form("time", numbers.drop_nans().drop_nulls()) or "epoch_s"
+            times = pl.select(to_time(pl.lit(numbers), pl.Float64(), 0, 0, form)).to_series()
+        elif column.dtype not in (pl.Date, pl.Datetime, pl.Null):
+            raise ColumnError(f"Feature {self.name!r} has type {column.dtype}, but is a time.")
+        self.coding, self._form = coding or Coding(column.clear(), form=form), form
+        if getattr(times.dtype, "time_zone", None) and fits_python(times, exact=False).all():
+            times = times.dt.replace_time_zone(None)
+        per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}.get(
+            getattr(times.dtype, "time_unit", ""), 1 / 86_400
+        )
+        self.numbers = times.to_physical().cast(pl.Float64).to_numpy() / per_second
+        if form:  # a number that is no time at all, such as a day key of 0
+            self.numbers[
+                (times.is_null() & numbers.is_not_nan()).fill_null(False).to_numpy()
+            ] = -1e12
+
+    @property
+    def dimensions(self) -> list[Floats]:
+        return []
+
+    @property
+    def has_sign(self) -> bool:
+        return False
+
+    def show_rows(self, rows: Ints, gaps: Floats) -> list[str]:
+        return [text or "null" for text in _as_text(self.column.gather(rows))]
+
+    def show(self, numbers: Floats, gaps: Floats) -> list[str]:
+        return _as_text(pl.Series(numbers // 86_400).cast(pl.Int32).cast(pl.Date))
+
+
+class Codes(Feature):
+    """A category that is only context. Its numbers are places among the levels, or -1."""
+
+    role = "category"
+
+    def __init__(self, column: pl.Series, coding: Coding | None) -> None:
+        self.name, self.column = column.name, column.alias("")
+        text = _category_text(self.column)
+        self.coding = coding or Coding(text.unique().sort())
+        levels = self.coding.levels
+        codes = text.replace_strict(levels, np.arange(len(levels), dtype=float), default=-1.0)
+        self.numbers = codes.cast(pl.Float64).to_numpy()
+
+    def show_rows(self, rows: Ints, gaps: Floats) -> list[str]:
+        return [text or "null" for text in _as_text(self.column.gather(rows))]
+
+
+class Category(Feature):
+    """A judged category. Its numbers are places among the levels, commonest first.
+
+    A misspelled value has its right spelling's number. One that a model has not seen has -2.
+    """
+
+    role = "category"
+
+    def __init__(self, column: pl.Series, coding: Coding | None, has_dimensions: bool) -> None:
+        self.name, self.column = column.name, column.alias("")
+        values = self.column.fill_nan(None) if column.dtype.is_float() else self.column
+        seen = (
+            values.to_frame("value")
+            .lazy()
+            .group_by("value")
+            .len("count")
+            .drop_nulls()
+            .collect(engine="streaming" if len(values) > _SLICE_ROWS else "in-memory")
+        )
+        seen = seen.with_columns(text=_category_text(seen["value"]))
+        seen = seen.sort("count", "text", descending=[True, False])
+        self.coding = coding or Coding(
+            seen["text"], counts=seen["count"].to_numpy().astype(np.int64)
+        )
+        known, counts = self.coding.levels.alias("text"), np.asarray(self.coding.counts)
+        unseen = seen["text"].filter(~seen["text"].is_in(known.implode()))
+        levels, all_counts = (
+            pl.concat([known, unseen]),
+            np.append(counts, np.ones(len(unseen), np.int64)),
+        )
+        right = (
+            corrections(levels, all_counts, len(known))
+            if is_text(column.dtype)
+            else np.arange(len(levels))
+        )
+        regular = all_counts[(right == np.arange(len(right))) & (all_counts > 1)]
+        is_closed = len(regular) > 0 and regular.min() >= _CLOSED_VOCABULARY_ROWS
+        places = seen["text"].cast(pl.Enum(levels)).to_physical().cast(pl.Int32)
+        self._places = pl.concat(  # in slices, since a look-up takes several times their memory
+            values.slice(start, _SLICE_ROWS).replace_strict(
+                seen["value"], places, default=-1, return_dtype=pl.Int32
+            )
+            for start in range(0, max(len(values), 1), _SLICE_ROWS)
+        ).to_numpy()
+        self._misspelled = np.append(right != np.arange(len(right)), False)
+        self._stray = self._misspelled | np.append(is_closed & (all_counts == 1), False)
+        self.numbers = np.append(np.where(right < len(known), right, -2.0), np.nan)[self._places]
+        self._shown = min(len(known), _MOST_DIMENSIONS) * has_dimensions
+
+    @property
+    def dimensions(self) -> list[Floats]:
+        """One for each of the commonest levels. The last one is for all the rest too."""
+        places = np.where(
+            self.numbers < 0, self._shown - 1, np.minimum(self.numbers, self._shown - 1)
+        )
+        return [np.where(np.isnan(places), np.nan, places == level) for level in range(self._shown)]
+
+    @property
+    def has_sign(self) -> bool:
+        return False
+
+    def strays(self, rows: Ints) -> Bools | None:
+        return self._stray[self._places[rows]]
+
+    def misspelled(self, rows: Ints) -> Bools:
+        return self._misspelled[self._places[rows]]
+
+    def show_rows(self, rows: Ints, gaps: Floats) -> list[str]:
+        return [text or "null" for text in _as_text(self.column.gather(rows))]
+
+    def show(self, numbers: Floats, gaps: Floats) -> list[str]:
+        return self.coding.levels.alias("").gather(numbers.astype(np.int64)).to_list()
+
+
+def make_feature(column: pl.Series, role: Role, coding: Coding | None, one_hot: bool) -> Feature:
+    if role == "category":
+        if coding.counts is not None if coding else not _is_indicator(column.alias("")):
+            return Category(column, coding, one_hot)
+        return Indicator(column, coding)
+    return (Time if role == "time" else Feature)(column, coding)
+
+
+def _is_indicator(column: pl.Series) -> bool:
+    if not column.dtype.is_numeric():
+        return column.dtype == pl.Boolean
+    numbers = column.cast(pl.Float64).drop_nans()
+    return ((numbers == 0) | (numbers == 1)).all()
+
+
+def _category_text(column: pl.Series) -> pl.Series:
+    whole = column.dtype.is_float() and (column.drop_nans() % 1 == 0).all()
+    return as_text(column.cast(pl.Int64, strict=False) if whole else column)
 
 
 def _origin_of(physical: pl.Series) -> int:
@@ -96,6 +276,8 @@ def _from_origin(physical: pl.Series, origin: int) -> pl.Series:
 
 def _as_fitted(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Times in the unit that the model was fitted with. Numbers need no conversion."""
+    if is_text(column.dtype):
+        raise ColumnError(f"Feature {column.name!r} is text, but had type {dtype} in the model.")
     if not (dtype.is_temporal() or column.dtype.is_temporal()) or column.dtype == pl.Null:
         return column
     zoned = [getattr(kind, "time_zone", None) is not None for kind in (dtype, column.dtype)]
@@ -111,12 +293,12 @@ def _round(number: float, gap: float) -> str:
     if not abs(number) < 1e15:
         return f"{number:.6g}" if number == number else "null"
     gap = abs(gap) if 0 < abs(gap) < math.inf else 1.0
-    finest = min(gap, max(abs(number), gap / 1000))
+    finest = min(gap, max(abs(number), gap / 1000)) or gap
     decimals = max(2, 2 - math.floor(math.log10(finest)))
     return np.format_float_positional(round(number, decimals) + 0.0, trim="-")
 
 
-def _text(values: pl.Series) -> pl.Series:
+def as_text(values: pl.Series) -> pl.Series:
     if isinstance(values.dtype, pl.Duration):
         return values.dt.to_string("polars")
     if values.dtype.is_temporal() and not fits_python(values).all():
@@ -127,4 +309,4 @@ def _text(values: pl.Series) -> pl.Series:
 def _as_text(values: pl.Series) -> list[str]:
     if isinstance(values.dtype, pl.Datetime) and fits_python(values).all():
         return values.dt.to_string("%Y-%m-%d %H:%M:%S%.f").to_list()
-    return _text(values).to_list()
+    return as_text(values).to_list()

@@ -1,17 +1,19 @@
 """Why a row was flagged or not judged, in the user's units."""
 
-from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 
-from polars_outliers.detectors.points import Points
-from polars_outliers.rows.features import Feature
-from polars_outliers.rows.scaling import Scales
-from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.columns.roles import is_text
+from polars_outliers.rows.features import Category, Feature
+from polars_outliers.rows.wrong_cells import Texts, WrongCells
+from polars_outliers.runtime.arrays import Ints
 
 NO_FEATURES = "not judged: every feature is missing"
-_MOST_DRIVERS = 3  # as many as fit on one line
-_DRIVER_SHARE = 0.4  # of the largest gap
+NEW_FEATURE = "not judged: it has a value in a feature that was empty when the model was fitted"
+SMALL_GROUP = " (against all groups, since its own is too small)"
+OTHER_GROUP = " (against all groups, since the model knows too little of its own)"
+_NOTES = {"sign": "wrong sign", "sentinel": "a placeholder", "spelling": "misspelled"}
 
 
 def too_few_rows(count: int, needed: int) -> str:
@@ -19,51 +21,44 @@ def too_few_rows(count: int, needed: int) -> str:
     return f"not judged: only {count} {rows} to compare, and {needed} are needed"
 
 
-def infinite_values(features: list[Feature], infinite: Bools) -> list[str]:
-    """`infinite` is (row, feature)."""
-    return [
-        "; ".join(f"{features[place].name} is infinite" for place in np.flatnonzero(row))
-        for row in infinite
-    ]
+def shown(features: list[Feature], cells: WrongCells) -> tuple[Texts, Texts]:
+    """Each cell's value and expected value, with enough digits to tell them apart."""
+    values, expected = np.full((2, len(cells.rows)), None)
+    for place in np.unique(cells.features).tolist():
+        feature, own = features[place], np.flatnonzero(cells.features == place)
+        with np.errstate(over="ignore", invalid="ignore"):
+            gaps = feature.numbers[cells.rows[own]] - cells.expected[own]
+        values[own] = feature.show_rows(cells.rows[own], gaps)
+        known = np.isfinite(cells.expected[own]) & ((gaps != 0) | isinstance(feature, Category))
+        expected[own[known]] = feature.show(cells.expected[own[known]], gaps[known])
+    return values, expected
 
 
-def unlike_usual(
-    features: list[Feature], rows: Ints, cases: Points, usual: Floats, scales: Scales, wording: str
-) -> list[str]:
-    """Name the features in which each case is furthest from `usual`, and then its context."""
-    layout, group_ids = cases.layout, cases.groups.ids
-    # A feature with several dimensions is as far off as the furthest of them.
-    owners, first = np.unique(layout.features[layout.judged], return_index=True)
-    apart = np.nan_to_num(np.abs(cases.values - usual)[:, layout.judged], nan=-1.0)
-    gaps = np.maximum.reduceat(apart, first, axis=1)
-    ranked = np.argsort(-gaps, axis=1, kind="stable")[:, :_MOST_DRIVERS]
-    sizes = np.take_along_axis(gaps, ranked, axis=1)
-    drives = sizes > _DRIVER_SHARE * sizes[:, :1]
-    drives[:, 0] = True
-    phrases = np.full(ranked.shape, "", dtype=object)
-    for place in np.unique(ranked[drives]):
-        feature, dimension = features[owners[place]], layout.judged[first[place]]
-        named, ranks = np.nonzero(drives & (ranked == place))
-        centre, spread = (part[dimension, group_ids[named]] for part in scales[:2])
-        spread = np.where(spread < np.inf, spread, 0.0)
-        near = centre + spread * usual[named, dimension]
-        gap = spread * gaps[named, place]
-        phrases[named, ranks] = [
-            f"{feature.name} {value}, {wording} {expected}"
-            for value, expected in zip(
-                feature.show_rows(rows[named], gap), feature.show(near, gap), strict=True
+def explain(features: list[Feature], cells: WrongCells, remark: str = "") -> tuple[Ints, list[str]]:
+    """The flagged rows and their reasons, which start with the wrong column's name."""
+    phrases, parts = [], (cells.features, cells.causes, cells.powers, cells.partners, cells.given)
+    for value, expected, place, cause, power, partner, given in zip(
+        *shown(features, cells), *(part.tolist() for part in parts), strict=True
+    ):
+        feature = features[place]
+        if value in ("inf", "-inf") and feature.role == "quantity":
+            phrases.append(f"{feature.name} is infinite")
+            continue
+        if feature.role == "category":
+            value, expected = (
+                repr(text) if text and is_text(feature.column.dtype) else text
+                for text in (value, expected)
             )
-        ]
-    texts = list(map(_join, phrases.tolist()))
-    given_by = layout.features[np.append(layout.codes, layout.context)]
-    context = [features[place] for place in dict.fromkeys(given_by)][:_MOST_DRIVERS]
-    if not context:
-        return texts
-    given = [
-        [f"{f.name}={text}" for text in f.show_rows(rows, np.ones(len(rows)))] for f in context
-    ]
-    return [f"{text} given {', '.join(parts)}" for text, *parts in zip(texts, *given, strict=True)]
-
-
-def _join(phrases: Iterable[str]) -> str:
-    return "; ".join(filter(None, phrases))
+            usual = f"expected {expected}" if expected else "which is seldom or never seen"
+        else:
+            usual = f"expected about {expected}" if expected else "far from the rest"
+        note = _NOTES.get(cause)
+        if cause == "scale":
+            note = f"{10 ** abs(power):,} times too {'large' if power > 0 else 'small'}"
+        elif cause == "swap":
+            note = f"swapped with {features[partner].name}"
+        context, remarked = f" given {given}" if given else "", f" ({note})" if note else ""
+        phrases.append(f"{feature.name} {value}, {usual}{context}{remarked}")
+    rows, starts = np.unique(cells.rows, return_index=True)
+    edges = [*starts.tolist(), len(phrases)]
+    return rows, ["; ".join(phrases[a:b]) + remark for a, b in pairwise(edges)]

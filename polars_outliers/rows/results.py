@@ -12,7 +12,7 @@ from polars_outliers.runtime.arrays import Floats, Ints
 
 
 class Results:
-    """A row with a cluster is flagged."""
+    """A row with a cluster is flagged. `relative` scores are over their group's default cut."""
 
     def __init__(self, height: int, detector: RowDetector) -> None:
         self._detector = detector
@@ -21,12 +21,14 @@ class Results:
             np.full(height, np.nan) for name in detector.results if name not in VERDICT | CLUSTER
         ]
         self.clusters: Ints = np.full(height, -1)
+        self.relative: Floats = np.full(height if detector.top else 0, -np.inf)
         self.cuts: Floats = np.empty(0)  # of the groups that were judged
         self._texts: list[str | None] = [None]
         self._text_of_row = np.zeros(height, np.uint32)
 
-    def explain(self, rows: Ints, texts: list[str], choice: Ints | int) -> None:
-        self._text_of_row[rows] = len(self._texts) + choice
+    def explain(self, rows: Ints, texts: list[str]) -> None:
+        """One text for each row, or one for all."""
+        self._text_of_row[rows] = len(self._texts) + np.arange(len(texts))
         self._texts.extend(texts)
 
     def to_frame(self, names: Iterable[str]) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Put the features of each group on one scale."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,16 @@ from polars_outliers.limits import LARGEST_VALUE
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, step
+from polars_outliers.runtime.keyed import quantiles_by
 from polars_outliers.runtime.threads import run_ranges
 
 # Robustly scaled values snap to this grid, so that 0.1 + 0.2 is a copy of 0.3.
 _GRID = 2.0**-32
 _CAP_QUANTILE, _CAP_FACTOR = 0.75, 3.0  # caps a normal feature at 3.5 standard deviations
 _MODE_STEPS, _GAP_FACTOR, _MOST_SHRINKAGE = 32, 4.0, 50.0  # tuned on `benchmarks accuracy`
+_LOG_UNIT_QUANTILE = 0.01  # of the sizes: nearly all values are then on the logarithmic part
+# Tuned on `benchmarks flag_rates`. Three rows of a value are no accident.
+_FEWEST_REGULAR, _RARE_SHARE, _SPARSE_SHARE, _SPARSE_REACH = 3, 0.1, 0.35, 10.0
 _BLOCK_ROWS = 128  # tuned on `benchmarks shapes`
 _LARGE_OFFSET = 100.0  # in interquartile ranges: it costs a float two digits
 _SAME_VALUE = 2e-7  # a float32 copy of a value is this near to it
@@ -25,18 +30,43 @@ class Scales(NamedTuple):
     spread: Floats  # infinite where a group has no value, which silences the feature
     quantum: Floats  # the decimal place to which offsets from the centre are exact, or 0
     jump: Floats  # added to a new value that differs from a column which was constant
+    unit: Floats  # values are first taken as asinh(x / unit), unless this is 0
+    # In a column that is mostly 0 or has two values: how far a scaled value is rare but regular.
+    regular: Floats
+
+    def restore(self, dimension: int | Ints, ids: Ints, scaled: Floats) -> Floats:
+        centre, spread, unit = (
+            part[dimension, ids] for part in (self.centre, self.spread, self.unit)
+        )
+        values = centre + np.where(spread < np.inf, spread, 0.0) * scaled
+        return np.where(unit > 0, unit * np.sinh(np.clip(values, -700, 700) * (unit > 0)), values)
 
 
-def measure_scales(columns: Floats, groups: Groups, method: str, codes: Ints) -> Scales:
-    """`columns` is (feature, row), finite or NaN. Category `codes` are left as they are."""
+def measure_scales(
+    columns: Floats,
+    groups: Groups,
+    method: str,
+    codes: Ints,
+    inspect: Callable[[int, Floats], None] = lambda *_: None,
+    in_logs: Sequence[int] = (),
+) -> Scales:
+    """`columns` is (dimension, row), finite or NaN. Category `codes` are left as they are.
+
+    `inspect` sees each column sorted within its groups, which spares it a sort.
+    """
     shape, measured = (len(columns), len(groups)), np.setdiff1d(range(len(columns)), codes)
-    scales = Scales(np.zeros(shape), np.ones(shape), np.zeros(shape), np.zeros(shape))
+    scales = Scales(np.zeros(shape), np.ones(shape), *np.zeros((4, *shape)))
 
     def measure(start: int, stop: int) -> None:
-        for feature in measured[start:stop]:
-            ascending = groups.sort(columns[feature])
-            parts = (part[feature] for part in scales)
-            _measure_groups(ascending, groups.offsets, method == "robust", *parts)
+        for dimension in measured[start:stop].tolist():
+            ascending = groups.sort(columns[dimension])
+            inspect(dimension, ascending)
+            if dimension in in_logs:
+                sizes = np.where(ascending == 0, np.nan, np.abs(ascending))
+                low = quantiles_by(sizes, groups.ids, len(groups), _LOG_UNIT_QUANTILE)[0][0]
+                scales.unit[dimension] = np.nan_to_num(low, nan=1.0)
+                ascending = _in_logs(ascending, groups.per_row(scales.unit[dimension]))
+            _measure_groups(ascending, groups.offsets, method != "standard", dimension, scales)
 
     if method != "none":
         run_ranges(measure, len(measured), 1 + _VALUES_PER_TASK // columns.shape[1])
@@ -46,11 +76,18 @@ def measure_scales(columns: Floats, groups: Groups, method: str, codes: Ints) ->
 def apply_scales(
     columns: Floats, groups: Groups, scales: Scales, method: str
 ) -> tuple[Floats, float]:
-    """The scaled values as (row, feature), and the size of the largest."""
-    values, snap = np.empty(columns.shape[::-1]), method == "robust"
+    """The scaled values as (row, dimension), and the size of the largest. Uses up `columns`."""
+    for dimension in np.flatnonzero(scales.unit.any(axis=1)):
+        columns[dimension] = _in_logs(columns[dimension], groups.per_row(scales.unit[dimension]))
+    values, snap = np.empty(columns.shape[::-1]), method in ("robust", "log")
     rows_per_task = 1 + _VALUES_PER_TASK // len(columns)
     shared = (columns, groups.ids, scales, snap, values)
-    return values, max(run_ranges(_apply, len(values), rows_per_task, *shared))
+    return values, max(run_ranges(_apply, len(values), rows_per_task, *shared), default=0.0)
+
+
+def _in_logs(values: Floats, units: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.arcsinh(np.clip(values / units, -1e300, 1e300))
 
 
 @kernel
@@ -79,14 +116,10 @@ def _apply(
 
 @kernel
 def _measure_groups(
-    ascending: Floats,
-    offsets: Ints,
-    robust: bool,
-    centres: Floats,
-    spreads: Floats,
-    quanta: Floats,
-    jumps: Floats,
+    ascending: Floats, offsets: Ints, robust: bool, dimension: int, scales: Scales
 ) -> None:
+    centres, spreads = scales.centre[dimension], scales.spread[dimension]
+    quanta, jumps = scales.quantum[dimension], scales.jump[dimension]
     steps = np.empty(_MODE_STEPS)
     for group in range(len(centres)):
         begin, end = offsets[group], offsets[group + 1]
@@ -123,8 +156,26 @@ def _measure_groups(
             spread = _capped_deviation(values, centres[group], values[-1] - values[0])
         if 0 < spread < np.inf:
             spreads[group] = spread
+            scales.regular[dimension, group] = (
+                _regular_reach(values, median, centres[group]) / spread
+            )
         else:  # a lone exception among these rows would lie this far out, in any unit
             jumps[group] = np.sqrt(len(values))
+
+
+@step
+def _regular_reach(values: Floats, median: float, centre: float) -> float:
+    """How far from the centre the rare values of a sparse or two-valued column are ordinary."""
+    if values[len(values) // 3] != values[2 * len(values) // 3]:
+        return 0.0
+    others = ends = 0
+    for value in values:
+        others += value != median
+        ends += value == values[0] or value == values[-1]
+    most = _RARE_SHARE if ends == len(values) else _SPARSE_SHARE * (median == 0)
+    if not _FEWEST_REGULAR <= others <= most * len(values):
+        return 0.0
+    return _SPARSE_REACH * _usual_deviation(values, median) + abs(centre - median)
 
 
 @step

@@ -1,147 +1,237 @@
-"""From a table to the points that a detector scores, and from their scores back to its rows."""
+"""A table's rows by what can be done with them, and the usable ones as a detector's points."""
+
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_outliers.columns import keys as grouping
-from polars_outliers.columns.results import UNKNOWN_GROUP
+from polars_outliers.columns.roles import is_text
 from polars_outliers.columns.types import check_unscaled_values
-from polars_outliers.detectors.base import RowDetector, StreamingDetector
-from polars_outliers.detectors.points import Layout, Points, Scores
-from polars_outliers.rows import reasons, verdicts
-from polars_outliers.rows.features import Feature
+from polars_outliers.detectors.base import GraphDetector, RowDetector, StreamingDetector
+from polars_outliers.detectors.points import Layout, Points
+from polars_outliers.limits import LARGEST_VALUE
+from polars_outliers.rows import impossible
+from polars_outliers.rows.features import Category, Codes, Coding, Feature, Indicator, make_feature
 from polars_outliers.rows.fitted import FittedRows
-from polars_outliers.rows.results import Results
+from polars_outliers.rows.impossible import Limits
+from polars_outliers.rows.levels import Levels
 from polars_outliers.rows.scaling import apply_scales, measure_scales
 from polars_outliers.rows.selection import Selection
-from polars_outliers.runtime.arrays import Ints
-from polars_outliers.runtime.groups import Groups
-from polars_outliers.runtime.threads import run_ranges
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.groups import Groups, owners
+from polars_outliers.runtime.threads import run_ranges, run_tasks
 from polars_outliers.search.distinct import collapse
 
+_ONE_HOT_COLUMNS = 3  # the fewest that one category needs, and one flag does not
 _VALUES_PER_TASK = 100_000  # about a millisecond of work
 # Beside the square of a larger value, float64 keeps under ten digits of an ordinary one.
 _SUMS_IN_ANY_ORDER = 1e3
 
 
+class Members(NamedTuple):
+    """Some of a table's rows, group after group."""
+
+    rows: Ints
+    groups: Groups
+
+    def where(self, keep: Bools) -> "Members":
+        return self if keep.all() else Members(self.rows[keep], self.groups.where(keep))
+
+
 class Table:
-    """A table's usable rows, grouped, scaled and collapsed into distinct cases."""
+    """Each row is `infinite`, `empty`, `alone` (with no group to compare it with), `impossible`
+    or `usable`.
+    """
 
     def __init__(
         self,
         frame: pl.DataFrame,
         detector: RowDetector,
         selection: Selection,
-        fitted: FittedRows | None = None,
+        fitted: FittedRows | None,
     ) -> None:
-        self._detector = detector
-        columns = [frame.get_column(name) for name in selection.measured]
-        if detector.scale == "none":
-            check_unscaled_values(columns)
-        self.features = [
-            Feature(
-                column,
-                column.name in selection.categorical,
-                fitted.codings[place] if fitted else None,
-            )
-            for place, column in enumerate(columns)
-        ]
-        self._dimensions = [part for feature in self.features for part in feature.dimensions]
-        self._layout = _lay_out(self.features, selection)
-        self.results = Results(frame.height, detector)
+        self.detector, self.height, self._judged = detector, frame.height, len(selection.features)
+        self.features = _read_features(frame, detector, selection, fitted)
+        # Among the columns of a one-hot category, a lone 1 is just a rare level.
+        is_one_hot = sum(isinstance(one, Indicator) for one in self.features) >= _ONE_HOT_COLUMNS
+        kinds = (Category, Indicator) if is_one_hot else Category
+        self._are_levels = np.array([isinstance(one, kinds) for one in self.features])
+        dimensions = [feature.dimensions for feature in self.features]
+        self._dimensions = [part for own in dimensions for part in own]
+        self.layout = _lay_out(list(map(len, dimensions)), selection)
+        if not self._dimensions:  # only categories and times, which are judged cell by cell
+            self._dimensions = [np.zeros(self.height)]
+            self.layout = self.layout._replace(features=np.zeros(1, np.int64))
+
         keys = grouping.key_table(frame, selection.keys)
         if fitted and keys.width:
             ids = grouping.find_groups(keys, fitted.keys, selection.keys)
-            self.rows, self._groups = grouping.rows_of_groups(ids, len(fitted.keys))
-            self.results.explain(np.flatnonzero(ids < 0), [UNKNOWN_GROUP], 0)
+            self.usable = Members(*grouping.rows_of_groups(ids, len(fitted.keys)))
         else:
-            self.rows, self._groups, self.keys = grouping.group_rows(keys, frame.height)
-        self._set_aside_unusable(frame.height)
+            rows, groups, self.keys = grouping.group_rows(keys, self.height)
+            self.usable = Members(rows, groups)
+        self.infinite, self.empty = np.zeros(self.height, bool), np.ones(self.height, bool)
+        for place, feature in enumerate(self.features):
+            self.infinite |= np.isinf(feature.numbers)
+            self.empty &= np.isnan(feature.numbers) | (place >= self._judged)
+        self.empty &= ~self.infinite
+        self.alone = ~(self.infinite | self.empty)
+        self.usable = self.usable.where(self.alone[self.usable.rows])
         if not fitted:
             self._set_aside_small_groups()
-        if len(self.rows):
-            self._collapse(fitted)
+        self.alone[self.usable.rows] = False
+        self.impossible = self.usable.where(np.zeros(len(self.usable.rows), bool))
+        if len(self.usable.rows):
+            self._measure(fitted)
 
-    def _set_aside_unusable(self, height: int) -> None:
-        infinite, empty, results = np.zeros(height, bool), np.ones(height, bool), self.results
-        for feature in self.features:
-            infinite |= np.isinf(feature.numbers)
-        for dimension in self._layout.judged:
-            empty &= np.isnan(self._dimensions[dimension])
-        results.explain(np.flatnonzero(empty), [reasons.NO_FEATURES], 0)
-        if len(unbounded := np.flatnonzero(infinite)):
-            where = np.column_stack(
-                [np.isinf(feature.numbers[unbounded]) for feature in self.features]
-            )
-            patterns, pattern = np.unique(where, axis=0, return_inverse=True)
-            results.explain(unbounded, reasons.infinite_values(self.features, patterns), pattern)
-            results.scores[unbounded], results.clusters[unbounded] = np.inf, height + unbounded
-        if not (usable := ~(infinite | empty)[self.rows]).all():
-            self.rows, self._groups = self.rows[usable], self._groups.where(usable)
+    def wrong_cells(self, members: Members) -> Bools:
+        """(judged feature, row): the values that are impossible on their own."""
+        wrong = np.zeros((self._judged, len(members.rows)), bool)
+        for place, feature in enumerate(self.features[: self._judged]):
+            if (
+                self.detector.scale != "none"
+                and (strays := feature.strays(members.rows)) is not None
+            ):
+                wrong[place] = strays
+            elif self._limited[place]:
+                values = feature.numbers[members.rows]
+                wrong[place] = self.limits.exceeded(place, values, owners(members.groups))
+        return wrong
+
+    def points_of(self, members: Members) -> Points:
+        """One for each row."""
+        self.levels.hide_rare(numbers := self._gather(members.rows), members.groups)
+        scaled = apply_scales(numbers, members.groups, self.scales, self.detector.scale)
+        return self._points(scaled[0], members.groups, np.ones(len(members.rows), np.int64))
+
+    def has_unknown_feature(self, members: Members) -> Bools:
+        """Whether each row has a value in a feature in which its group never had one."""
+        found = np.zeros(len(members.rows), bool)
+        for dimension in np.flatnonzero(np.isinf(self.scales.spread).any(axis=1)):
+            lacking = members.groups.per_row(np.isinf(self.scales.spread[dimension]))
+            found |= lacking & ~np.isnan(self._dimensions[dimension][members.rows])
+        return found
 
     def _set_aside_small_groups(self) -> None:
-        groups, fewest = self._groups, self._detector.fewest_rows
-        if not (large := groups.sizes >= fewest).all():
-            judged = groups.per_row(large)
-            too_few = [reasons.too_few_rows(count, fewest) for count in range(fewest)]
-            self.results.explain(self.rows[~judged], too_few, groups.per_row(groups.sizes)[~judged])
-            self.rows, self._groups = self.rows[judged], Groups.of_sizes(groups.sizes[large])
+        rows, groups = self.usable
+        if not (large := groups.sizes >= self.detector.fewest_rows).all():
+            self.usable = Members(rows[groups.per_row(large)], Groups.of_sizes(groups.sizes[large]))
             self.keys = self.keys.filter(large) if len(self.keys) else self.keys
 
-    def _collapse(self, fitted: FittedRows | None) -> None:
-        numbers = np.empty((len(self._dimensions), len(self.rows)))
+    def _measure(self, fitted: FittedRows | None) -> None:
+        everyone, method = self.usable, self.detector.scale
+        numbers = self._gather(everyone.rows)
+        if fitted:
+            self.scales, self.limits, self.levels = fitted.scales, fitted.limits, fitted.levels
+            self._limited = self.limits.exist
+        else:
+            self._find_limits(numbers)
+            is_hidden = self._are_levels & (not self.detector.judges_cells) & (method != "none")
+            dimensions = np.flatnonzero(is_hidden[self.layout.features])
+            self.levels = Levels.of(numbers, dimensions, everyone.groups)
+        wrong = np.asarray(self.wrong_cells(everyone).any(axis=0))
+        if wrong.any() and not fitted:  # a group that would be left too small keeps all its rows
+            spared = everyone.groups.sum(~wrong) < self.detector.fewest_rows
+            self.limits.ends[:, :, spared] = np.array([-np.inf, np.inf])[:, None, None]
+            wrong &= ~everyone.groups.per_row(spared)
+        if wrong.any():
+            self.impossible, self.usable = everyone.where(wrong), everyone.where(~wrong)
+            numbers = numbers.compress(~wrong, axis=1)
+        groups = self.usable.groups
+        if not fitted and (wrong.any() or method == "log"):
+            is_amount = [one.role == "quantity" and one.has_sign for one in self.features]
+            logs = np.flatnonzero(np.array(is_amount)[self.layout.features] & (method == "log"))
+            self.scales = measure_scales(
+                numbers, groups, method, self.layout.codes, in_logs=logs.tolist()
+            )
+        if not fitted and method != "none":
+            # Only to near neighbours is a level of a tenth of the rows a crowd of its own.
+            are_excused = not isinstance(self.detector, GraphDetector) or self._are_levels.all()
+            self.scales.regular[self._are_levels[self.layout.features]] = (
+                LARGEST_VALUE * are_excused
+            )
+        self._limited = self.limits.exist
+        if not len(self.usable.rows):
+            return
+        self.levels.hide_rare(numbers, groups)
+        scaled, largest = apply_scales(numbers, groups, self.scales, method)
+        del numbers
+        # The order of the points settles ties between neighbours, and the rounding of sums.
+        any_order = isinstance(self.detector, StreamingDetector) and largest < _SUMS_IN_ANY_ORDER
+        values, groups, copies, self.case_of_row = collapse(scaled, groups, any_order)
+        self.cases = self._points(values, groups, copies)
+
+    def _find_limits(self, numbers: Floats) -> None:
+        """And the scales, as they are if no value is impossible."""
+        rows, groups = self.usable
+        self.limits, self._limited = (
+            Limits.none(self._judged, len(groups)),
+            np.zeros(self._judged, bool),
+        )
+
+        def find(place: int, ascending: Floats) -> None:
+            feature = self.features[place]
+            if place < self._judged and not self._are_levels[place]:
+                kind = impossible.SIGNED if feature.has_sign else impossible.UNSIGNED
+                kind = impossible.TIME if feature.role == "time" else kind
+                impossible.find_limits(ascending, groups.offsets, kind, place, self.limits)
+                least, greatest = (
+                    ascending[groups.starts],
+                    np.fmax.reduceat(ascending, groups.starts),
+                )
+                self._limited[place] = self.limits.exceeded(
+                    place, np.array([least, greatest]), slice(None)
+                ).any()
+
+        def inspect(dimension: int, ascending: Floats) -> None:
+            if dimension in self.layout.judged:
+                find(self.layout.features[dimension], ascending)
+
+        self.scales = measure_scales(
+            numbers, groups, self.detector.scale, self.layout.codes, inspect
+        )
+        for place, feature in enumerate(self.features):
+            if feature.role == "time" and self.detector.scale != "none":
+                find(place, groups.sort(feature.numbers[rows]))
+
+    def _gather(self, rows: Ints) -> Floats:
+        numbers = np.empty((len(self._dimensions), len(rows)))
 
         def gather(start: int, stop: int) -> None:
             for place in range(start, stop):
-                self._dimensions[place].take(self.rows, out=numbers[place], mode="clip")
+                self._dimensions[place].take(rows, out=numbers[place], mode="clip")
 
-        run_ranges(gather, len(numbers), 1 + _VALUES_PER_TASK // len(self.rows))
-        method, layout = self._detector.scale, self._layout
-        self.scales = (
-            fitted.scales if fitted else measure_scales(numbers, self._groups, method, layout.codes)
+        run_ranges(gather, len(numbers), 1 + _VALUES_PER_TASK // max(len(rows), 1))
+        return numbers
+
+    def _points(self, values: Floats, groups: Groups, copies: Ints) -> Points:
+        detector = self.detector
+        return Points(values, groups, copies, detector.distance, detector.search_mode, self.layout)
+
+
+def _read_features(
+    frame: pl.DataFrame, detector: RowDetector, selection: Selection, fitted: FittedRows | None
+) -> list[Feature]:
+    columns, roles = [frame.get_column(name) for name in selection.measured], selection.roles or {}
+    if detector.scale == "none":
+        check_unscaled_values(columns)
+    codings = fitted.codings if fitted else [None] * len(columns)
+
+    def read(column: pl.Series, coding: Coding | None) -> Feature:
+        if column.name in selection.categorical:
+            return Codes(column, coding)
+        return make_feature(
+            column, roles.get(column.name, "quantity"), coding, not detector.judges_cells
         )
-        scaled, largest = apply_scales(numbers, self._groups, self.scales, method)
-        # The order of the points settles ties between neighbours, and the rounding of sums.
-        any_order = isinstance(self._detector, StreamingDetector) and largest < _SUMS_IN_ANY_ORDER
-        distinct = collapse(scaled, self._groups, any_order)
-        self._case_of_row: Ints = distinct.point_of_row
-        self.cases = Points(
-            *distinct[:3], self._detector.distance, self._detector.search_mode, layout
-        )
 
-    def report(self, baseline: verdicts.Baseline, result: Scores) -> None:
-        results, case_of_row = self.results, self._case_of_row
-        results.cuts = baseline.cuts[self.cases.groups.sizes > 0]
-        for column, values in zip(
-            (results.scores, *results.extras), (result.values, *result.extras), strict=True
-        ):
-            column[self.rows] = values[case_of_row]
-        flagged = np.flatnonzero(result.values > self.cases.groups.per_row(baseline.cuts))
-        if not len(flagged):
-            return
-        place = np.full(len(result.values), -1)
-        place[flagged] = np.arange(len(flagged))
-        place = place[case_of_row]
-        rows, place = self.rows[place >= 0], place[place >= 0]
-        a_row = np.empty(len(flagged), np.int64)
-        a_row[place] = rows
-
-        strange = self.cases.take(flagged)
-        usual = verdicts.usual_values(self._detector, baseline, strange)
-        wording = "neighbours near" if baseline.kept else "expected about"
-        results.explain(
-            rows,
-            reasons.unlike_usual(self.features, a_row, strange, usual, self.scales, wording),
-            place,
-        )
-        results.clusters[rows] = (flagged if result.clusters is None else result.clusters[flagged])[
-            place
-        ]
+    pairs = list(zip(columns, codings, strict=True))
+    if sum(is_text(column.dtype) for column in columns) > 1:  # numbers need no work
+        return run_tasks(read, pairs)
+    return [read(*pair) for pair in pairs]
 
 
-def _lay_out(features: list[Feature], selection: Selection) -> Layout:
-    owners = np.repeat(np.arange(len(features)), [len(one.dimensions) for one in features])
-    uses = (set(selection.features), set(selection.context), set(selection.categorical))
-    return Layout(
-        owners, *(np.flatnonzero([features[at].name in use for at in owners]) for use in uses)
-    )
+def _lay_out(dimensions: list[int], selection: Selection) -> Layout:
+    features = np.repeat(np.arange(len(dimensions)), dimensions)
+    edges = np.cumsum([len(selection.features), len(selection.context)])
+    return Layout(features, *np.split(np.arange(len(features)), np.searchsorted(features, edges)))

@@ -1,4 +1,4 @@
-"""From scaled rows to scores, flags and reasons, among themselves or against a fitted baseline."""
+"""From scaled rows to scores, among themselves or against a fitted baseline."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,14 +12,15 @@ from polars_outliers.detectors.base import (
     StreamingDetector,
 )
 from polars_outliers.detectors.points import Points, Scores, State, lift_exceptions, weighted_median
+from polars_outliers.limits import LARGEST_VALUE
 from polars_outliers.rows import flags, missing
+from polars_outliers.rows.scaling import Scales
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.calls import log
 from polars_outliers.runtime.components import components
 from polars_outliers.search.approximate import ApproximateIndex
 from polars_outliers.search.index import Index
 
-_NEIGHBOURS_SHOWN = 5  # their median withstands two strange ones
 _EXACT_SHARE, _MOST_EXACT, _EXACT_ROUNDS = 0.045, 24_000, 3  # tuned on `benchmarks scale`
 _CLUSTER_NEIGHBOURS, _CLUSTER_TIGHTNESS = 20, 0.5  # the default k, and half the way to a normal row
 
@@ -28,7 +29,7 @@ class Baseline(NamedTuple):
     """What a fit learned, in scaled units."""
 
     state: State
-    cuts: Floats  # per group
+    cuts: Floats  # per group: the default ones
     kept: Points | None = None  # for a neighbour detector
     kept_scores: Floats | None = None
 
@@ -53,7 +54,9 @@ def learn(detector: RowDetector, cases: Points, for_model: bool) -> tuple[Baseli
             result = detector.score_new(result.state, points)
     elif isinstance(detector, StreamingDetector):
         lift_exceptions(result.values, points)
-    baseline = Baseline(result.state, _cuts(detector, result.values, points))
+    baseline = Baseline(
+        result.state, flags.automatic_cuts(result.values, points, detector.lightest_tail)
+    )
     scores, extras = (
         result.values[point_of_case],
         tuple(extra[point_of_case] for extra in result.extras),
@@ -114,14 +117,6 @@ def apply(detector: RowDetector, baseline: Baseline, cases: Points) -> Scores:
     return Scores(scores, baseline.state, clusters=clusters)
 
 
-def usual_values(detector: RowDetector, baseline: Baseline, cases: Points) -> Floats:
-    if isinstance(detector, StreamingDetector):
-        return detector.expect(baseline.state, cases)
-    kept, skip = baseline.references()
-    near = kept.index.query(cases.values, cases.groups, _NEIGHBOURS_SHOWN, skip)
-    return missing.middle_values(kept.index.points, near.points)
-
-
 def _cluster(flagged: Points, normal: Index, skip: Bools) -> Ints:
     """Join flagged points that are much nearer to each other than to any normal point."""
     index = flagged.index
@@ -133,11 +128,31 @@ def _cluster(flagged: Points, normal: Index, skip: Bools) -> Ints:
     )
 
 
-def _cuts(detector: RowDetector, scores: Floats, points: Points) -> Floats:
-    if detector.threshold is not None:
-        return np.full(len(points.groups), float(detector.threshold))
-    if detector.contamination is not None:
-        return flags.cuts_for_share(
-            scores, points.copies, points.groups, float(detector.contamination)
-        )
-    return detector.caution * flags.automatic_cuts(scores, points)
+def excuse_rare_values(
+    detector: RowDetector, baseline: Baseline, cases: Points, scores: Floats, scales: Scales
+) -> Floats:
+    """A row over the cut stays there only if it is strange without its rare but regular values."""
+    cuts = cases.groups.per_row(baseline.cuts)
+    if not scales.regular.any() or not len(rows := np.flatnonzero(scores > cuts)):
+        return scores
+    strange = cases.take(rows)
+    sizes, reach = np.abs(strange.values), scales.regular.T[strange.groups.ids]
+    rare = (sizes > 0) & (sizes <= reach)
+    rare[:, np.append(cases.layout.context, cases.layout.codes)] = False
+    are_levels = reach == LARGEST_VALUE  # they go together, since each follows from the others
+    are_levels[:, np.append(cases.layout.context, cases.layout.codes)] = False
+    rare |= are_levels & (rare & are_levels).any(axis=1, keepdims=True)
+    if not len(some := np.flatnonzero(rare.any(axis=1))):
+        return scores
+    rest = replace(strange, values=np.where(rare, np.nan, strange.values)).take(some)
+    rows, again = rows[some], np.zeros(len(some))
+    if len(left := np.flatnonzero(~np.isnan(rest.values[:, cases.layout.judged]).all(axis=1))):
+        again[left] = apply(detector, baseline, rest.take(left)).values
+    scores = scores.copy()
+    scores[rows] = np.where(again > cuts[rows], scores[rows], just_under(cuts[rows], scores[rows]))
+    return scores
+
+
+def just_under(cuts: Floats | float, scores: Floats) -> Floats:
+    """New scores for excused rows, which keep their order."""
+    return cuts * (1 - 0.01 * cuts / scores)

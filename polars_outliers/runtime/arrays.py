@@ -9,5 +9,6 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
+Records = NDArray[Any]  # of a structured type. Kernels take these faster than tuples of arrays.
 # Kernels index with unsigned integers where it matters: numba then skips its negative-index fix-up.
 Position = int | np.uint64

@@ -94,6 +94,11 @@ class Groups:
         return result
 
 
+def owners(groups: Groups) -> Ints | slice:
+    """Indexes a per-group array for each row. One group needs no copy, since it broadcasts."""
+    return slice(None) if len(groups) == 1 else groups.ids
+
+
 def order_by_group(ids: Ints, group_count: int) -> Ints:
     """The stable order that brings equal ids together."""
     if group_count <= 1 << 16:

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import polars as pl
 
-from polars_outliers.sources import number_times, numbers, times
+from polars_outliers.columns import number_times
+from polars_outliers.sources import numbers, times
 from polars_outliers.sources.parts import Part
 from polars_outliers.sources.spelling import MixedError, UnreadableError
 

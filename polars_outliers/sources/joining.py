@@ -3,10 +3,10 @@
 import polars as pl
 
 from polars_outliers.columns.names import by_name
+from polars_outliers.columns.number_times import to_time
 from polars_outliers.columns.roles import is_identifier, is_text
 from polars_outliers.errors import ColumnError
-from polars_outliers.sources.number_times import to_time
-from polars_outliers.sources.parts import Needs, Part, Role, by_type, column_of
+from polars_outliers.sources.parts import Need, Needs, Part, by_type, column_of
 from polars_outliers.sources.retyping import retype
 from polars_outliers.sources.spelling import MixedError, Spelling
 
@@ -22,7 +22,7 @@ def join(parts: list[Part], needs: Needs, spelling: Spelling, notes: list[str]) 
     for name in names:
         role = needs.roles.get(name)
         for dtype, holders in by_type(parts, name).items():
-            if role is Role.TIME and dtype.is_numeric():
+            if role is Need.TIME and dtype.is_numeric():
                 _numbers_to_times(holders, name, spelling.date_format)
         error = _to_one_type(by_type(parts, name), name, role)
         if not (error := mixed.get(name, error)):
@@ -75,26 +75,26 @@ def _numbers_to_times(parts: list[Part], name: str, date_format: str | None) -> 
             part.compute(name, times, result)
 
 
-def _to_one_type(types: Types, name: str, role: Role | None) -> MixedError | None:
+def _to_one_type(types: Types, name: str, role: Need | None) -> MixedError | None:
     """Where no type fits all, the column is text. Returns why, unless text is what it is for."""
     types.pop(pl.Null(), None)
-    if len(types) < 2 and not (role is Role.TEXT and not all(map(is_text, types))):
+    if len(types) < 2 and not (role is Need.TEXT and not all(map(is_text, types))):
         return None
-    common = None if role is Role.TEXT else _common_type(types, name, role)
+    common = None if role is Need.TEXT else _common_type(types, name, role)
     is_flat = not any(dtype.is_nested() or dtype in (pl.Binary, pl.Object) for dtype in types)
     for dtype, parts in types.items():
         values = _as_text(name, dtype) if common is None else _as(name, dtype, common, role)
         for part in parts * (dtype != (common or pl.String)):
             part.compute(name, values, common or pl.String())
     are_categories = any(map(is_text, types)) and not any(dtype.is_float() for dtype in types)
-    are_labels = role in (Role.KEY, Role.TEXT) or (role is Role.VALUE and are_categories)
+    are_labels = role in (Need.KEY, Need.TEXT) or (role is Need.VALUE and are_categories)
     if common or (is_flat and are_labels and not all(dtype.is_temporal() for dtype in types)):
         return None
     found = (f"{dtype} in {parts[0].origin}" for dtype, parts in types.items())
     return MixedError(f"Column {name!r} is {', but '.join(found)}.")
 
 
-def _common_type(types: Types, name: str, role: Role | None) -> pl.DataType | None:
+def _common_type(types: Types, name: str, role: Need | None) -> pl.DataType | None:
     if all(map(is_text, types)):
         return pl.String()
     if all(isinstance(dtype, pl.Date | pl.Datetime) for dtype in types):
@@ -110,18 +110,18 @@ def _common_type(types: Types, name: str, role: Role | None) -> pl.DataType | No
         common = pl.concat(nothing, how="vertical_relaxed").dtypes[0]
     except pl.exceptions.PolarsError:
         return None
-    if common.is_float() and role is not Role.QUANTITY:
+    if common.is_float() and role is not Need.QUANTITY:
         value = pl.first().cast(pl.Float64).fill_nan(None)
         exact = [parts for dtype, parts in types.items() if not dtype.is_float()]
         if any(_any(parts, name, value.abs() >= _EXACT_IN_FLOATS) for parts in exact):
             is_broken = (value != value.floor()) | (value.abs() >= 2.0**63)
             if not any(_any(parts, name, is_broken) for parts in types.values()):
                 return pl.Int64()
-            return None if role is Role.KEY or is_identifier(name) else common
+            return None if role is Need.KEY or is_identifier(name) else common
     return common
 
 
-def _as(name: str, dtype: pl.DataType, common: pl.DataType, role: Role | None) -> pl.Expr:
+def _as(name: str, dtype: pl.DataType, common: pl.DataType, role: Need | None) -> pl.Expr:
     column = by_name(name)
     if isinstance(common, pl.Datetime) and common.time_zone and dtype == pl.Date:
         midnight = column.cast(pl.Datetime("us"))
@@ -130,7 +130,7 @@ def _as(name: str, dtype: pl.DataType, common: pl.DataType, role: Role | None) -
         )
     if dtype.is_float() and common.is_integer():
         return column.fill_nan(None)
-    if dtype == pl.Float32 and role is Role.KEY:  # widened, 1.1 would be 1.100000024
+    if dtype == pl.Float32 and role is Need.KEY:  # widened, 1.1 would be 1.100000024
         return column.cast(pl.String)
     return column
 

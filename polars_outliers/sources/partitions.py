@@ -8,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_outliers.columns.roles import is_text
-from polars_outliers.sources.parts import Needs, Part, Role, by_type
+from polars_outliers.sources.parts import Need, Needs, Part, by_type
 from polars_outliers.sources.retyping import retype
 from polars_outliers.sources.spelling import Spelling, plain_name
 
@@ -34,7 +34,7 @@ def with_partitions(
     types, values = {}, {}
     for key in {key for keys in wanted.values() for key in keys}:
         texts = pl.Series(key, list({keys.get(key) for keys in wanted.values()}), pl.String)
-        stays_text = roles.get(plain_name(key)) is Role.TEXT
+        stays_text = roles.get(plain_name(key)) is Need.TEXT
         stays_text |= any(map(is_text, by_type(parts.values(), key)))
         typed = texts if stays_text else _typed(texts, spelling)
         types[key], values[key] = typed.dtype, dict(zip(texts, typed, strict=True))

@@ -10,7 +10,7 @@ import polars as pl
 from polars_outliers.columns.names import by_name
 
 
-class Role(Enum):
+class Need(Enum):
     QUANTITY = auto()  # numbers or times
     TIME = auto()
     VALUE = auto()  # a quantity or a category, whichever it holds
@@ -19,7 +19,7 @@ class Role(Enum):
 
 
 class Needs(NamedTuple):
-    roles: Mapping[str, Role]
+    roles: Mapping[str, Need]
     every_number: bool = False  # the default features are used
     is_check: bool = False  # its history knows a finding by all of its columns
 

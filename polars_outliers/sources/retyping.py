@@ -4,9 +4,10 @@ import re
 
 import polars as pl
 
+from polars_outliers.columns import number_times
 from polars_outliers.columns.names import by_name
 from polars_outliers.columns.roles import is_identifier, is_text
-from polars_outliers.sources import number_times, numbers, times
+from polars_outliers.sources import numbers, times
 from polars_outliers.sources.cells import (
     Cells,
     Marks,
@@ -16,7 +17,7 @@ from polars_outliers.sources.cells import (
     to_numbers,
     to_times,
 )
-from polars_outliers.sources.parts import Needs, Part, Role, by_type
+from polars_outliers.sources.parts import Need, Needs, Part, by_type
 from polars_outliers.sources.spelling import (
     MixedError,
     Spelling,
@@ -39,12 +40,12 @@ def retype(parts: list[Part], needs: Needs, spelling: Spelling) -> dict[str, Mix
         holders = [part for part in parts if is_text(part.schema.get(name, pl.Null()))]
         beside = [dtype for dtype in types if not is_text(dtype) and dtype != pl.Null]
         # Where text could have had another type, it is text by choice.
-        is_wanted = role in (Role.QUANTITY, Role.TIME) or (role is Role.VALUE and beside)
-        is_read = role is not Role.TEXT and (
+        is_wanted = role in (Need.QUANTITY, Need.TIME) or (role is Need.VALUE and beside)
+        is_read = role is not Need.TEXT and (
             is_wanted or all(name in part.untyped for part in holders)
         )
         cells = {part: part.text(name) for part in holders if is_read or part.is_text}
-        cells = _without_float_keys(cells, len(parts)) if role in (Role.KEY, Role.TEXT) else cells
+        cells = _without_float_keys(cells, len(parts)) if role in (Need.KEY, Need.TEXT) else cells
         try:
             cells = _typed(cells, beside, needs, spelling, marks) if cells and is_read else cells
         except MixedError as error:
@@ -65,27 +66,27 @@ def _typed(
     role = needs.roles.get(text.name)
     if beside and not len(sample(text)) and not without_placeholders(text).count():
         return split(pl.repeat(None, len(text), eager=True).alias(text.name), cells)
-    if role is Role.TIME:
+    if role is Need.TIME:
         counts = {part: one for part, one in cells.items() if _holds_counts(one, date_format)}
         dates = {part: one for part, one in cells.items() if part not in counts}
         return to_numbers(counts, spelling.decimal, marks) | to_times(
             dates, date_format, is_named=True
         )
-    is_judged = role in (Role.QUANTITY, Role.VALUE)
+    is_judged = role in (Need.QUANTITY, Need.VALUE)
     beside_numbers = any(dtype.is_numeric() for dtype in beside)
-    is_numeric = numbers.holds_numbers(text) or (beside_numbers and role is not Role.VALUE)
+    is_numeric = numbers.holds_numbers(text) or (beside_numbers and role is not Need.VALUE)
     try:
         if times.holds_times(text):
             return to_times(cells, date_format, is_judged)
         if _holds_booleans(text):
             read = text.str.to_lowercase().replace_strict(_BOOLEANS, return_dtype=pl.Boolean)
             return split(read, cells)
-        if (is_numeric and (role is Role.QUANTITY or not numbers.holds_codes(text))) or (
-            role is Role.QUANTITY and not len(sample(text))
+        if (is_numeric and (role is Need.QUANTITY or not numbers.holds_codes(text))) or (
+            role is Need.QUANTITY and not len(sample(text))
         ):
             is_judged |= not role and needs.every_number and not is_identifier(text.name)
             typed = to_numbers(cells, spelling.decimal, marks)
-            if role is not Role.KEY or _keeps_keys(text, typed, beside_numbers):
+            if role is not Need.KEY or _keeps_keys(text, typed, beside_numbers):
                 return typed
     except UnreadableError:
         if is_judged:

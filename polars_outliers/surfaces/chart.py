@@ -13,6 +13,16 @@ from polars_outliers.surfaces.frames import require_frame
 if TYPE_CHECKING:
     import altair as alt
 
+USUAL, FLAGGED = "#9aa5b1", "#d1495b"
+
+
+def load_altair(caller: str) -> Any:
+    try:
+        import altair
+    except ImportError as error:
+        raise ImportError(f"{caller} needs Altair: pip install altair") from error
+    return altair
+
 
 def window_chart(
     frame: pl.DataFrame | pl.LazyFrame, value: Columns, *, window: Mapping[str, Any], **options: Any
@@ -30,10 +40,7 @@ def window_chart(
         >>> day = po.collective(payments, "amount", **daily).row(3, named=True)
         >>> po.window_chart(payments, "amount", window=day, **daily).save("day.html")
     """
-    try:
-        import altair as alt
-    except ImportError as error:
-        raise ImportError("window_chart needs Altair: pip install altair") from error
+    alt = load_altair("window_chart")
     require_frame(frame, "window_chart")
     bound = bind(make_method("collective", value, **options), frame.collect_schema())
     suffix, judgement = bound.method.suffix, bound.judge(frame.lazy())
@@ -51,9 +58,7 @@ def window_chart(
             x=alt.X("bin:N", sort=part["bin"].to_list(), title=str(column)).axis(labelAngle=-35),
             xOffset=alt.XOffset("variable:N", sort=series),
             y=alt.Y("value:Q", title="share of rows").axis(format="%"),
-            color=alt.Color("variable:N", title=None).scale(
-                domain=series, range=["#9aa5b1", "#d1495b"]
-            ),
+            color=alt.Color("variable:N", title=None).scale(domain=series, range=[USUAL, FLAGGED]),
         )
         for (column,), part in shares.group_by("column", maintain_order=True)
     ]

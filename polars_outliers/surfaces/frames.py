@@ -59,7 +59,8 @@ def on_expression(columns: pl.Expr, method: Method, fitted: Fitted | None = None
             f"An expression is its own {method.subject}: "
             f"write pl.col('amount', 'items').outliers.{method.name}(...)."
         )
-    method = method.for_each_row()
+    if not (method := method.for_each_row()).per_row:
+        raise OptionError(f"{method.name} returns a table, so call it on a frame.")
     # Inside a struct, the columns are scored together instead of one at a time.
     parts = {method.subject: pl.struct(columns)}
     for option in method.column_options:

@@ -9,17 +9,16 @@ from collections.abc import Callable
 from datetime import date
 from typing import Any, Literal, TypeVar, cast
 
-import polars as pl
-
-from polars_outliers.columns.names import expand
-from polars_outliers.columns.roles import quantities
+from polars_outliers.columns.roles import Roles
 from polars_outliers.detectors.base import Scale, Search
 from polars_outliers.detectors.classic import MetricName
 from polars_outliers.detectors.conditional import Variant
+from polars_outliers.detectors.detect import How
 from polars_outliers.detectors.ospca import Solver
-from polars_outliers.methods import METHODS
+from polars_outliers.methods import METHODS, VIEWS
 from polars_outliers.options import Columns
 from polars_outliers.surfaces.frames import Frame, on_frame
+from polars_outliers.surfaces.models import ModelSource, method_call
 from polars_outliers.windows.collective.options import Against, Distance, Output
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,7 +29,9 @@ def runs_its_method(declared: Function) -> Function:
 
     @functools.wraps(declared)
     def call(frame: Any, /, *columns: Any, **options: Any) -> Any:
-        return on_frame(frame, METHODS[declared.__name__].from_options(*columns, **options))
+        return on_frame(
+            frame, *method_call((METHODS | VIEWS)[declared.__name__], *columns, **options)
+        )
 
     return cast(Function, call)
 
@@ -38,8 +39,8 @@ def runs_its_method(declared: Function) -> Function:
 @runs_its_method
 def knmod(
     frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
-    scale: Scale = "robust", k: int = 20, search: Search = "auto",
-    max_cluster_size: int | None = None, threshold: float | None = None,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None, k: int = 20,
+    search: Search = "auto", max_cluster_size: int | None = None, threshold: float | None = None,
     contamination: float | None = None, suffix: str = "", seed: int = 0,
 ) -> Frame:  # fmt: skip
     """Find lone outliers and small outlying clusters, by cutting a minimum spanning tree.
@@ -49,9 +50,11 @@ def knmod(
 
     Args:
         frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
-        features: Names or selectors. By default, the columns of `default_features`.
+        features: Names or selectors. By default, the quantities: see `roles`.
         group_by: Key columns. Each group is judged on its own.
-        scale: How features are put on one scale: "robust", "standard" or "none".
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
         k: How many other rows make a neighbourhood. It shrinks to fit a small group.
         search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
         max_cluster_size: The most rows in an outlying cluster; more are a normal population. By
@@ -70,36 +73,97 @@ def knmod(
 @runs_its_method
 def detect(
     frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
-    scale: Scale = "robust", threshold: float | None = None, contamination: float | None = None,
-    suffix: str = "", seed: int = 0,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None,
+    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
+    seed: int = 0,
 ) -> Frame:  # fmt: skip
-    """Score each row by its distance to small samples of the table: linear time, no tuning.
+    """Judge each cell against the rest of its row, and each row as a whole. It needs no options.
 
-    Adds `outlier_score`, `is_outlier` and `outlier_reason`.
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`. Scores above 1 are flagged.
 
     Args:
         frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
-        features: Names or selectors. By default, the columns of `default_features`.
+        features: Names or selectors. By default, every quantity, category and time.
         group_by: Key columns. Each group is judged on its own.
-        scale: How features are put on one scale: "robust", "standard" or "none".
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
         threshold: Flag scores above this, instead of using the default cut.
         contamination: Flag this share, instead of using the default cut.
         suffix: Appended to the names of the result columns.
         seed: Seeds every sample.
 
     Example:
-        >>> scored = po.detect(payments)
-        >>> strange = scored.filter("is_outlier")
+        >>> strange = po.detect(payments).filter("is_outlier")
+    """
+
+
+@runs_its_method
+def cells(
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None,
+    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
+    seed: int = 0, model: ModelSource | None = None,
+) -> Frame:  # fmt: skip
+    """One row for each wrong cell that `detect` finds, strangest first.
+
+    The columns are `row`, the identifiers, `column`, `value`, `expected`, `cause`, `given` and
+    `outlier_score`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, every quantity, category and time.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+        model: A `detect` model or its path, in place of the options above.
+
+    Example:
+        >>> slips = po.cells(payments).filter(cause="scale")
+    """
+
+
+@runs_its_method
+def clean(
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None,
+    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
+    seed: int = 0, model: ModelSource | None = None, how: How = "null",
+) -> Frame:  # fmt: skip
+    """The input without the wrong cells that `cells` reports. Nothing else changes.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, every quantity, category and time.
+        group_by: Key columns. Each group is judged on its own.
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
+        threshold: Flag scores above this, instead of using the default cut.
+        contamination: Flag this share, instead of using the default cut.
+        suffix: Appended to the names of the result columns.
+        seed: Seeds every sample.
+        model: A `detect` model or its path, in place of the options above.
+        how: "null" empties the cells, and "drop" leaves out their rows. "expected" repairs a power
+            of ten, a sign, a swap or a spelling, and empties the rest.
+
+    Example:
+        >>> repaired = po.clean(payments, how="expected")
     """
 
 
 @runs_its_method
 def conditional(
     frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
-    scale: Scale = "robust", given: Columns | None = None, categorical: Columns | None = None,
-    variant: Variant = "full", components: int | None = None, memory: int = 2000,
-    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
-    seed: int = 0,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None,
+    given: Columns | None = None, categorical: Columns | None = None, variant: Variant = "full",
+    components: int | None = None, memory: int = 2000, threshold: float | None = None,
+    contamination: float | None = None, suffix: str = "", seed: int = 0,
 ) -> Frame:  # fmt: skip
     """Find rows whose features are strange for their context. A rare context alone is not.
 
@@ -107,9 +171,11 @@ def conditional(
 
     Args:
         frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
-        features: Names or selectors. By default, the columns of `default_features`.
+        features: Names or selectors. By default, the quantities: see `roles`.
         group_by: Key columns. Each group is judged on its own.
-        scale: How features are put on one scale: "robust", "standard" or "none".
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
         given: The context: numeric, temporal or categorical columns.
         categorical: Numeric `given` columns that are codes, not quantities.
         variant: How the mixtures are fitted: "full", "direct" or "split".
@@ -129,9 +195,10 @@ def conditional(
 @runs_its_method
 def ospca(
     frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
-    scale: Scale = "robust", solver: Solver = "exact", ratio: float = 1.0, clean: float = 0.05,
-    memory: int = 2000, threshold: float | None = None, contamination: float | None = None,
-    suffix: str = "", seed: int = 0,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None,
+    solver: Solver = "exact", ratio: float = 1.0, clean: float = 0.05, memory: int = 2000,
+    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
+    seed: int = 0,
 ) -> Frame:  # fmt: skip
     """Score each row by how far it would turn the first principal direction, and by its distance.
 
@@ -139,9 +206,11 @@ def ospca(
 
     Args:
         frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
-        features: Names or selectors. By default, the columns of `default_features`.
+        features: Names or selectors. By default, the quantities: see `roles`.
         group_by: Key columns. Each group is judged on its own.
-        scale: How features are put on one scale: "robust", "standard" or "none".
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
         solver: "exact", "power" (iteration), "loo" (leave the row out) or "online".
         ratio: How many times the row is repeated, as a share of the rows.
         clean: The share of the strangest rows that is dropped before the final fit.
@@ -160,9 +229,9 @@ def ospca(
 @runs_its_method
 def knn(
     frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
-    scale: Scale = "robust", k: int = 20, search: Search = "auto", metric: MetricName = "euclidean",
-    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
-    seed: int = 0,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None, k: int = 20,
+    search: Search = "auto", metric: MetricName = "euclidean", threshold: float | None = None,
+    contamination: float | None = None, suffix: str = "", seed: int = 0,
 ) -> Frame:  # fmt: skip
     """Score each row by the distance to its k-th nearest neighbour.
 
@@ -170,9 +239,11 @@ def knn(
 
     Args:
         frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
-        features: Names or selectors. By default, the columns of `default_features`.
+        features: Names or selectors. By default, the quantities: see `roles`.
         group_by: Key columns. Each group is judged on its own.
-        scale: How features are put on one scale: "robust", "standard" or "none".
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
         k: How many other rows make a neighbourhood. It shrinks to fit a small group.
         search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
         metric: "euclidean" or "manhattan".
@@ -190,9 +261,9 @@ def knn(
 @runs_its_method
 def lof(
     frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
-    scale: Scale = "robust", k: int = 20, search: Search = "auto", metric: MetricName = "euclidean",
-    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
-    seed: int = 0,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None, k: int = 20,
+    search: Search = "auto", metric: MetricName = "euclidean", threshold: float | None = None,
+    contamination: float | None = None, suffix: str = "", seed: int = 0,
 ) -> Frame:  # fmt: skip
     """Score each row by its local outlier factor: its neighbours' density over its own.
 
@@ -200,9 +271,11 @@ def lof(
 
     Args:
         frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
-        features: Names or selectors. By default, the columns of `default_features`.
+        features: Names or selectors. By default, the quantities: see `roles`.
         group_by: Key columns. Each group is judged on its own.
-        scale: How features are put on one scale: "robust", "standard" or "none".
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
         k: How many other rows make a neighbourhood. It shrinks to fit a small group.
         search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
         metric: "euclidean" or "manhattan".
@@ -220,9 +293,9 @@ def lof(
 @runs_its_method
 def inflo(
     frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
-    scale: Scale = "robust", k: int = 20, search: Search = "auto", metric: MetricName = "euclidean",
-    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
-    seed: int = 0,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None, k: int = 20,
+    search: Search = "auto", metric: MetricName = "euclidean", threshold: float | None = None,
+    contamination: float | None = None, suffix: str = "", seed: int = 0,
 ) -> Frame:  # fmt: skip
     """Like `lof`, but the rows that count this one as a neighbour are compared with it too.
 
@@ -230,9 +303,11 @@ def inflo(
 
     Args:
         frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
-        features: Names or selectors. By default, the columns of `default_features`.
+        features: Names or selectors. By default, the quantities: see `roles`.
         group_by: Key columns. Each group is judged on its own.
-        scale: How features are put on one scale: "robust", "standard" or "none".
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
         k: How many other rows make a neighbourhood. It shrinks to fit a small group.
         search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
         metric: "euclidean" or "manhattan".
@@ -250,9 +325,9 @@ def inflo(
 @runs_its_method
 def cof(
     frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
-    scale: Scale = "robust", k: int = 20, search: Search = "auto", metric: MetricName = "euclidean",
-    threshold: float | None = None, contamination: float | None = None, suffix: str = "",
-    seed: int = 0,
+    scale: Scale = "robust", roles: Roles | None = None, top: int | None = None, k: int = 20,
+    search: Search = "auto", metric: MetricName = "euclidean", threshold: float | None = None,
+    contamination: float | None = None, suffix: str = "", seed: int = 0,
 ) -> Frame:  # fmt: skip
     """Like `lof`, but by the cost of chaining through the neighbours: good for curves.
 
@@ -260,9 +335,11 @@ def cof(
 
     Args:
         frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
-        features: Names or selectors. By default, the columns of `default_features`.
+        features: Names or selectors. By default, the quantities: see `roles`.
         group_by: Key columns. Each group is judged on its own.
-        scale: How features are put on one scale: "robust", "standard" or "none".
+        scale: How features are put on one scale: "robust", "standard", "log" or "none".
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        top: Flag this many of the strangest rows, instead of using the default cut.
         k: How many other rows make a neighbourhood. It shrinks to fit a small group.
         search: "exact", "approximate", or "auto", which is exact unless that would take minutes.
         metric: "euclidean" or "manhattan".
@@ -320,28 +397,3 @@ def collective(
         >>> days = po.collective(payments, "amount", group_by="merchant", time="ts", every="1d")
         >>> strange = days.filter("is_outlier")
     """
-
-
-def default_features(
-    frame: pl.DataFrame | pl.LazyFrame,
-    *,
-    group_by: Columns | None = None,
-    given: Columns | None = None,
-) -> list[str]:
-    """The columns that a row method uses when none are named.
-
-    These are the integer, float and decimal columns, except keys, context, earlier outlier
-    results and identifiers such as `id`, `index`, `order_id` or `customerId`.
-
-    Args:
-        frame: A Polars DataFrame or LazyFrame.
-        group_by: Key columns, which are left out.
-        given: Context columns, which are left out.
-
-    Example:
-        >>> po.default_features(payments)
-        ['amount', 'items', 'checkout_seconds']
-    """
-    schema = frame.collect_schema()
-    taken = expand(schema, group_by, "group_by") + expand(schema, given, "given")
-    return quantities(schema, taken)

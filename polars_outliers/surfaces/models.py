@@ -1,6 +1,6 @@
 """Fit a model on a frame, and score frames and expressions with it."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import date
 from os import PathLike
 from typing import Any
@@ -77,3 +77,23 @@ def scoring_call(source: ModelSource, **options: Any) -> tuple[Method, Fitted]:
     if unknown := [name for name in given if name not in fitted.method.scoring_options]:
         raise OptionError(f"score takes no {unknown[0]} with a {fitted.method.name} model.")
     return replace(fitted.method, **given), fitted
+
+
+def method_call(kind: type[Method], *columns: Any, **options: Any) -> tuple[Method, Fitted | None]:
+    """The method that a call describes, and the model if the call gives one in place of options."""
+    if columns and isinstance(columns[0], Model) and hasattr(kind, "model"):
+        options["model"], columns = columns[0], columns[1:]
+    method = kind.from_options(*columns, **options)
+    if getattr(method, "model", None) is None:
+        return method, None
+    own, fitted = scoring_call(options["model"])
+    if own.name != "detect":
+        raise OptionError(f"{method.name} takes a detect model, but this one is of {own.name}.")
+    learned = {
+        field.name: getattr(own, field.name) for field in fields(own) if field.name != "suffix"
+    }
+    if clashes := [
+        name for name in learned if repr(getattr(method, name)) != repr(getattr(kind, name))
+    ]:
+        raise OptionError(f"The model sets {clashes[0]}. Leave it out.")
+    return replace(method.with_defaults("model"), **learned), fitted

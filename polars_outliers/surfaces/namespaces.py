@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from polars_outliers.bound import Fitted
-from polars_outliers.methods import METHODS
+from polars_outliers.methods import METHODS, VIEWS
 from polars_outliers.models.model import Model
 from polars_outliers.options import Columns, Method
 from polars_outliers.surfaces import functions, models
@@ -39,10 +39,10 @@ class Outliers:
 def _namespace_method(method: type[Method]) -> Callable[..., Any]:
     @functools.wraps(getattr(functions, method.name))
     def call(self: Outliers, /, *args: Any, **kwargs: Any) -> Any:
-        return self._apply(method.from_options(*args, **kwargs))
+        return self._apply(*models.method_call(method, *args, **kwargs))
 
     return call
 
 
-for _name, _method in METHODS.items():
+for _name, _method in (METHODS | VIEWS).items():
     setattr(Outliers, _name, _namespace_method(_method))

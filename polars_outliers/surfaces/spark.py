@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
-from pyspark.sql import DataFrame, functions, types
+from pyspark.sql import DataFrame, Window, functions, types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 
-from polars_outliers.bound import Fitted, Parts, Scope, Scorer, known_text
+from polars_outliers.bound import Bound, Fitted, Parts, Scope, Scorer, known_text
 from polars_outliers.columns.names import Schema
 from polars_outliers.columns.results import WINDOW_START, refuse_taken_names
 from polars_outliers.errors import ColumnError, OptionError
-from polars_outliers.methods import bind
+from polars_outliers.methods import VIEWS, bind
 from polars_outliers.options import Method
 from polars_outliers.surfaces.spark_values import (
     is_collated,
@@ -27,6 +28,8 @@ from polars_outliers.surfaces.spark_values import (
 
 T = TypeVar("T")
 _BATCH_ROWS = 250_000  # Spark's own 10,000 would spend the time on calls
+_SAMPLE_ROWS = 100_000  # a few megabytes for each task
+_RANK = "rank"  # no alias has this name
 _DEFAULT_PARTITIONS = 200  # Spark's own default
 
 
@@ -110,6 +113,13 @@ class SparkParts(Parts):
         if not summaries:
             yield summarise([])
 
+    def sample(self) -> pl.DataFrame:
+        """A small table whole. Of a large one, the same rows however it is partitioned."""
+        narrow = self._narrow()
+        return self.read(
+            narrow.orderBy(functions.xxhash64(*narrow.columns)).limit(_SAMPLE_ROWS).toArrow()
+        )
+
     def _narrow(self) -> DataFrame:
         return self.frame.select(self.read.aliases)
 
@@ -118,6 +128,8 @@ def on_spark(frame: DataFrame, method: Method, fitted: Fitted | None) -> DataFra
     parts = SparkParts(frame, method, fitted)
     bound = parts.bound
     refuse_taken_names(map(str.lower, bound.carried), map(str.lower, bound.added))
+    if method.name in VIEWS:
+        return _view(parts)
     if bound.scope is Scope.GROUP:
         result = _by_bucket(parts)
     elif method.per_row:
@@ -145,19 +157,84 @@ def _by_bucket(parts: SparkParts) -> DataFrame:
     bucket = functions.pmod(
         functions.xxhash64(*(parts.aliases[key] for key in keys)), functions.lit(count)
     )
-    schema = _extended(parts, bound.added)
+    # Roles, and what a small group is judged against, must be the same on every machine.
+    bound, top = bound.settled(parts.sample()), getattr(bound.method, "top", None)
+    added = bound.added | ({_RANK: pl.Float64()} if top else {})
+    schema = _extended(parts, added)
     arrow_schema = _arrow_schema(frame, schema)
     read, cluster = parts.read, "outlier_cluster" + bound.method.suffix
 
     def on_bucket(key: tuple[pa.Scalar, ...], table: pa.Table) -> pa.Table:
-        added = bound.run(read(table))
-        if cluster in added:
-            added = added.with_columns(
-                (added[cluster].cast(pl.Int64) - 1) * count + key[0].as_py() + 1
+        results, ranks = bound.ranked(read(table))
+        if cluster in results:
+            results = results.with_columns(
+                (results[cluster].cast(pl.Int64) - 1) * count + key[0].as_py() + 1
             )
-        return _append(table, added).cast(arrow_schema)
+        if top:
+            results = results.with_columns(pl.Series(_RANK, ranks))
+        return _append(table, results).cast(arrow_schema)
 
-    return _named(parts.frame.groupBy(bucket).applyInArrow(on_bucket, schema), parts, bound.added)
+    result = parts.frame.groupBy(bucket).applyInArrow(on_bucket, schema)
+    return _named(_keep_top(result, bound, top) if top else result, parts, bound.added)
+
+
+def _keep_top(result: DataFrame, bound: Bound, top: int) -> DataFrame:
+    """Each bucket has flagged its own strangest rows, and only those meet on one machine."""
+    flag = functions.col(_quoted("is_outlier" + bound.method.suffix))
+    alone = functions.when(~flag, functions.spark_partition_id())
+    place = functions.row_number().over(Window.partitionBy(alone).orderBy(functions.desc(_RANK)))
+    result = result.withColumn(_RANK, flag & (place > top))
+    unflagged = {
+        name: functions.when(~functions.col(_RANK), functions.col(_quoted(name))).otherwise(
+            functions.lit(False if dtype == pl.Boolean else None)
+        )
+        for name, dtype in bound.added.items()
+        if dtype != pl.Float64
+    }
+    return result.withColumns(unflagged).drop(_RANK)
+
+
+def _view(parts: SparkParts) -> DataFrame:
+    """`cells` or `clean`. A Spark table has no order, so `row` is a number that only ascends."""
+    bound, read, frame = parts.bound, parts.read, parts.frame
+    if not bound.fitted:
+        raise OptionError(
+            f"On Spark, {bound.method.name} needs a detect model. Fit one on a sample of the table."
+        )
+    carried = [
+        parts.frame.columns[place]
+        for place, name in enumerate(parts.names)
+        if name in bound.carried
+    ]
+    fields = [frame.schema[alias] for alias in carried]
+    added = _fields(_to_arrow(pl.DataFrame(schema=bound.added)).schema).fields
+    schema = types.StructType(added[:1] + fields + added[1:])
+    arrow_schema, own = (
+        _arrow_schema(frame, schema),
+        {name: field.name for name, field in parts.fields.items()},
+    )
+
+    def on_batch(table: pa.Table) -> pa.Table:
+        if located := bound.located(read(table)):
+            rows, cells = table.take(located[0]), _to_arrow(located[1]).columns
+            return pa.table([rows[_RANK], *rows.select(carried).columns, *cells[1:]], schema.names)
+        edits, kept = bound.edits(read(table)), table.select(carried)
+        for name, (places, values) in edits.cells.items():
+            order = np.arange(len(table))
+            order[places] = len(table) + np.arange(len(places))
+            new = _to_arrow(values.to_frame()).column(0).cast(kept[own[name]].type)
+            column = pa.chunked_array([*kept[own[name]].chunks, *new.chunks]).take(order)
+            kept = kept.set_column(carried.index(own[name]), own[name], column)
+        return kept.take(np.setdiff1d(np.arange(len(table)), edits.dropped))
+
+    def on_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for table in _gathered(batches):
+            yield from on_batch(table).cast(arrow_schema).to_batches()
+
+    numbered = frame.withColumn(_RANK, functions.monotonically_increasing_id())
+    names = [name for name in parts.names if name in bound.carried]
+    results = list(bound.added)
+    return numbered.mapInArrow(on_partition, schema).toDF(*results[:1], *names, *results[1:])
 
 
 def _with_real_keys(windows: DataFrame, parts: SparkParts, keys: list[str]) -> DataFrame:

@@ -3,7 +3,7 @@
 import itertools
 from typing import TYPE_CHECKING, Any
 
-from polars_outliers.methods import METHODS
+from polars_outliers.methods import METHODS, VIEWS
 from polars_outliers.surfaces.sql_macros import macro, returned_type, text_macro
 
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # A rollback drops functions, but the connection goes on refusing their names. Two open transactions
 # cannot add the same name either. So each set of functions has a prefix of its own.
 _PREFIXES = map("__po_{}_".format, itertools.count())
+_CALLS = (*METHODS.values(), *VIEWS.values(), None)
 _LAST_ADDED = "SELECT function_name FROM duckdb_functions() WHERE function_name GLOB '__po_*_score'"
 
 
@@ -34,7 +35,7 @@ def register(connection: "DuckDBPyConnection") -> None:
     added = connection.execute(_LAST_ADDED).fetchall()
     prefix = added[0][0].removesuffix("score") if added else _add_functions(connection)
     connection.execute(text_macro(prefix))
-    for method in (*METHODS.values(), None):
+    for method in _CALLS:
         connection.execute(macro(method, prefix))
 
 
@@ -44,10 +45,11 @@ def _add_functions(connection: "DuckDBPyConnection") -> str:
     functions: dict[str, tuple[Any, str, Any]] = {
         "describe": (sql_arrow.describe_model, "VARCHAR", "native"),
         "known_text": (sql_arrow.known_text_of, "VARCHAR[]", "arrow"),
+        "is_carried": (sql_arrow.is_carried, "BOOLEAN", "native"),
         "refuse_width": (sql_arrow.refuse_width, "BOOLEAN", "native"),
         "refuse_text": (sql_arrow.refuse_text, "BOOLEAN", "native"),
     }
-    for method in (*METHODS.values(), None):
+    for method in _CALLS:
         name = method.name if method else "score"
         functions[name] = (sql_arrow.arrow_function(method), returned_type(method), "arrow")  # type: ignore[arg-type]
     prefix = next(_PREFIXES)

@@ -1,8 +1,8 @@
 """The Arrow function behind each SQL table function."""
 
 import json
-import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from functools import cache, lru_cache
 from hashlib import md5
@@ -14,24 +14,24 @@ import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 
-from polars_outliers.bound import added_columns, known_text, naming
+from polars_outliers.bound import Bound, added_columns, known_text, naming
 from polars_outliers.columns.names import as_list
 from polars_outliers.columns.results import refuse_taken_names
+from polars_outliers.columns.roles import identifies
 from polars_outliers.errors import ColumnError, LimitError
 from polars_outliers.limits import MAX_FEATURES
-from polars_outliers.methods import bind
+from polars_outliers.methods import VIEWS, bind
 from polars_outliers.models.model import Model, load
 from polars_outliers.options import Method, require
-from polars_outliers.surfaces.models import scoring_call
+from polars_outliers.surfaces.models import method_call, scoring_call
 from polars_outliers.surfaces.sql_macros import (
-    KEYS,
-    NUMERIC_TYPES,
     PLACES,
     ROW_NUMBER,
+    VALUES,
     returned_columns,
 )
 from polars_outliers.surfaces.sql_text import find_name, identifier, unify_spellings
-from polars_outliers.surfaces.sql_types import castable, to_series
+from polars_outliers.surfaces.sql_types import as_literal, castable, to_series
 
 _LABEL_OPTIONS = ("group_by", "categorical")
 _NEWEST = pl.CompatLevel.newest()  # spares text a copy
@@ -65,18 +65,16 @@ def _to_table(
     types = _types(sent)
     lists = dict(sent["named"].items())
     is_empty = not lists[ROW_NUMBER].is_valid
-    numeric = sent["numeric"].values() if sent["numeric"].is_valid else ()
-    for (name, kind), values in zip(types.items(), numeric, strict=False):
-        if re.fullmatch(NUMERIC_TYPES, kind):
+    height = 0 if is_empty else len(lists[ROW_NUMBER])
+    candidates = sent["candidates"].values() if sent["candidates"].is_valid else ()
+    for name, values in zip(types, candidates, strict=False):
+        if name not in lists and (values.is_valid or is_empty):
             lists[name] = values
-    columns = {
-        name: to_series(
-            pa.nulls(0, values.type.value_type) if is_empty else values.values,
-            types[name],
-            name in labels,
-        )
-        for name, values in lists.items()
-    }
+    columns = {}
+    for name, values in lists.items():
+        array = pa.nulls(0, values.type.value_type) if is_empty else values.values
+        column = to_series(array, types[name], name in labels)
+        columns[name] = column.extend_constant(None, height - len(column))  # after a sample
     for text in sent["text"].values():
         if (pairs := text["equal_pairs"]).is_valid and len(pairs):
             name = text["name"].as_py()
@@ -110,6 +108,14 @@ def describe_model(path: Any, suffix: Any, output: Any) -> str:
         "labels": _columns_of(method, set(method.column_options) - {"features"}),
     }
     return json.dumps(facts | lists | {name: name + method.suffix for name in added})
+
+
+def is_carried(name: Any, roles: Any) -> bool:
+    """Whether `cells` repeats this column."""
+    stated = json.loads(roles or "{}")
+    return identifies(
+        name, stated.get(find_name(name, stated)) if isinstance(stated, dict) else None
+    )
 
 
 def refuse_width(_: Any) -> bool:
@@ -162,16 +168,22 @@ def _call(
         name: float(value) if isinstance(value, Decimal) else value
         for name, value in options.items()
     }
-    model = None
-    if kind:
-        method = kind.from_options(**options)
-    else:
-        method, model = scoring_call(_load(options.pop("model")), **options)
+    named = dict.fromkeys(sent["named"])
+    if isinstance(roles := options.get("roles"), dict | list):  # a STRUCT, or the pairs of a MAP
+        with suppress(TypeError, ValueError):
+            options["roles"] = {find_name(name, named): role for name, role in dict(roles).items()}
+    if options.get("model") is not None or not kind:
+        options["model"] = _load(options["model"])
+    method, model = (
+        method_call(kind, **options) if kind else scoring_call(options.pop("model"), **options)
+    )
 
     # SQL names ignore case, so the columns take the spelling that the model uses, and
     # a call takes the table's.
-    named = dict.fromkeys(sent["named"])
-    in_table = {name: find_name(name, named) for name in _columns_of(method, method.column_options)}
+    spellings = names if kind and model else named
+    in_table = {
+        name: find_name(name, spellings) for name in _columns_of(method, method.column_options)
+    }
     labels = [in_table[name] for name in _columns_of(method, _LABEL_OPTIONS)]
     keys = {name: in_table[name] for name in _columns_of(method, ["group_by"])}
     table = _to_table(
@@ -187,7 +199,14 @@ def _call(
         method = naming(method, spelled)
     bound = bind(method, dict.fromkeys(names, pl.Null()) | table.drop(ROW_NUMBER).schema, model)
     refuse_taken_names(map(identifier, bound.carried), map(identifier, bound.added))
-    if not method.per_row:
+    is_by_row = method.per_row or kind in VIEWS.values()
+    order = (
+        _ascending(table[ROW_NUMBER]) if is_by_row and not table[ROW_NUMBER].is_sorted() else None
+    )
+    if kind in VIEWS.values():  # these count rows in the input's order
+        rows, results = _view(bound, table if order is None else table[order], in_table)
+        places = ((rows if order is None else order[rows]) + 1).to_frame(PLACES)
+    elif not method.per_row:
         _refuse_loose_keys(keys, named)
         result = bound.run(table)
         results = result[:, len(bound.carried) :]
@@ -195,12 +214,44 @@ def _call(
         places = _rows_with_keys(result, table, carried, _types(sent))
     else:
         results, places = bound.run(table), pl.DataFrame(height=len(table))
-        if not table[ROW_NUMBER].is_sorted():  # threads packed the lists in pieces
-            order = _ascending(table[ROW_NUMBER])
+        if order is not None:  # threads packed the lists in pieces
             results, places = results[order], (order + 1).to_frame(PLACES)
     return places.hstack(
-        [column.alias(column.name.removesuffix(method.suffix)) for column in results]
+        [
+            column.alias(column.name.removesuffix(method.suffix * (column.name != VALUES)))
+            for column in results
+        ]
     )
+
+
+def _view(
+    bound: Bound, table: pl.DataFrame, in_table: dict[str, str]
+) -> tuple[pl.Series, pl.DataFrame]:
+    """The input row of each result row, and what the result adds to those or changes in them."""
+    if located := bound.located(table):
+        return pl.Series(located[0], dtype=pl.Int64), located[1]
+    dropped, cells = bound.edits(table)
+    kept = pl.Series(np.setdiff1d(np.arange(len(table)), dropped, assume_unique=True))
+    changes = pl.Series(VALUES, dtype=pl.String).clear(len(table))
+    if cells:
+        pairs = pl.concat(
+            pl.DataFrame({"row": rows, _key(in_table.get(name, name)): as_literal(values)}).select(
+                "row",
+                pair=pl.struct(pl.nth(1))
+                .struct.json_encode()
+                .str.strip_prefix("{")
+                .str.strip_suffix("}"),
+            )
+            for name, (rows, values) in cells.items()
+        )
+        by_row = pairs.group_by("row").agg(pl.col("pair").str.join(","))
+        changes.scatter(by_row["row"], "{" + by_row["pair"] + "}")
+    return kept, changes.gather(kept).to_frame()
+
+
+def _key(name: str) -> str:
+    """A hash, since a JSON path would read some characters of a name as syntax."""
+    return md5(name.encode(), usedforsecurity=False).hexdigest()
 
 
 def _ascending(row_numbers: pl.Series) -> pl.Series:
@@ -228,10 +279,7 @@ def _rows_with_keys(
     rows = windows.join(members, cs.by_name(*keys), "left", nulls_equal=True, maintain_order="left")
     if not rows[PLACES].has_nulls():
         return rows.select(PLACES)
-    # A hash of the name, since a JSON path would read some characters of a name as syntax.
-    named = {
-        md5(name.encode(), usedforsecurity=False).hexdigest(): castable(rows[key], types[name])
-        for key, name in keys.items()
-    }
+    named = {_key(name): castable(rows[key], types[name]) for key, name in keys.items()}
     text = pl.DataFrame(named).to_struct().struct.json_encode()
-    return pl.DataFrame({PLACES: rows[PLACES].fill_null(0), KEYS: text})
+    values = pl.when(rows[PLACES].is_null()).then(text)
+    return rows.select(pl.col(PLACES).fill_null(0), values.alias(VALUES))

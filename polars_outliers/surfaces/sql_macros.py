@@ -7,18 +7,19 @@ side by side with the results. That needs no join and no sort.
 
 from dataclasses import fields
 from string import ascii_lowercase, ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from polars_outliers.columns.results import WINDOW_START
 from polars_outliers.limits import MAX_FEATURES, MAX_TEXT_BYTES
-from polars_outliers.methods import METHODS
+from polars_outliers.methods import METHODS, VIEWS
 from polars_outliers.options import Method
 
 ROW_NUMBER = "__po_row"
-# Per result row: its place in the packed lists (no list if that is its own), and its keys as JSON.
-PLACES, KEYS = "__po_row_places", "__po_row_keys"
+# Per result row: its place in the packed lists (no list if that is its own), and as JSON the values
+# that it does not take from there.
+PLACES, VALUES = "__po_row_places", "__po_row_values"
 
 _SQL_TYPES = {
     pl.Float64(): "DOUBLE",
@@ -30,7 +31,9 @@ _SQL_TYPES = {
 # How Arrow holds these depends on the settings, or loses part of the value.
 _SENT_AS_TEXT = ("BIGNUM", "TIMETZ", "UUID")
 _WIDE = ("BIGNUM", "HUGEINT", "UHUGEINT")
-NUMERIC_TYPES = r"([A-Z]*INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL.*\))"
+_QUANTITIES = r"[A-Z]*INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL.*\)|INTERVAL"
+_CELLS = _QUANTITIES + r"|VARCHAR|BOOLEAN|ENUM\(.*\)|UUID|DATE|TIMESTAMP[A-Z_ ]*"
+_TEXT_SAMPLE = 200  # rows of a column that is not judged, to tell whether it holds numbers
 # An option that is one name or a list of names, as a list.
 _NAMES = "if(typeof({0}) LIKE '%[]', TRY_CAST({0} AS VARCHAR[]), [{0}::VARCHAR])"
 # Names are compared as bytes, which no default_collation affects. See sql_text.find_name.
@@ -72,13 +75,12 @@ WITH __po_lists AS (
     FROM __po_scored
 )
 SELECT COLUMNS(lambda __po_column: NOT starts_with(__po_column, '{row}'))
-FROM (SELECT {columns} AS '\\0', {results} FROM __po_unpacked)
+FROM (SELECT {columns} FROM __po_unpacked)
 """
-# A model's group that sent no rows has no row to take its keys from.
-_KEYS_OF_ABSENT_GROUPS = """
-if({row} IS NULL,
-    cast_to_type(json_extract_string({keys}, concat('/', md5(alias({source})))), {source}),
-    {source})"""
+_VALUE_KEY = "concat('/', md5(alias({source})))"
+_WITH_VALUES = f"""
+if({VALUES} IS NOT NULL AND json_exists({VALUES}, {_VALUE_KEY}),
+    cast_to_type(json_extract_string({VALUES}, {_VALUE_KEY}), {{source}}), {{source}})"""
 # Column names and types cannot be computed, but a struct's can: this is how the suffix gets in.
 _RESULTS = "unnest(cast_to_type(row({values}), from_json('null', json_object({types}))))"
 
@@ -92,13 +94,15 @@ def returned_columns(method: type[Method] | None) -> dict[str, pl.DataType]:
             {**one.results, **columns} if WINDOW_START in one.results else columns | {**one.results}
         )
     if WINDOW_START in columns:  # as text, which casts to whichever type the time column has
-        columns |= {WINDOW_START: pl.String(), KEYS: pl.String()}
+        columns[WINDOW_START] = pl.String()
+    if WINDOW_START in columns or not columns:  # for groups that sent no rows, and cleaned cells
+        columns[VALUES] = pl.String()
     return columns | {PLACES: pl.Int64()}
 
 
 def returned_type(method: type[Method] | None) -> str:
     columns = returned_columns(method).items()
-    return f"STRUCT({', '.join(f'{name} {_SQL_TYPES[kind]}[]' for name, kind in columns)})"
+    return "STRUCT(" + ", ".join(f'"{name}" {_SQL_TYPES[kind]}[]' for name, kind in columns) + ")"
 
 
 def text_macro(prefix: str) -> str:
@@ -109,92 +113,129 @@ def text_macro(prefix: str) -> str:
     return _TEXT_MACRO.format(prefix=prefix, text=text, is_exact=is_exact, limit=MAX_TEXT_BYTES)
 
 
+class _Parts(NamedTuple):
+    """What differs between the macros. From `names` on, it is SQL."""
+
+    function: str
+    defaults: dict[str, Any]  # by parameter
+    columns: dict[str, pl.DataType]  # that the Arrow function returns
+    names: dict[str, str]  # of each result column
+    named: str  # the columns that are sent
+    labels: str  # those of them that are compared under their collation
+    candidates: str = "NULL"  # each column's list, if it may be a default feature
+    carried: str | None = None  # the condition for an input column to be in the result
+    time: str | None = None
+    keys: str = "[]"
+    keeps_rows: str = "true"
+
+
 def macro(method: type[Method] | None, prefix: str) -> str:
     """With no method, `outliers_score`. The names of the Python functions have this prefix."""
-    columns = returned_columns(method).items()
-    results = {name: _SQL_TYPES[kind] for name, kind in columns if name not in (PLACES, KEYS)}
-    return _method_macro(prefix, method, results) if method else _score_macro(prefix, results)
+    return _macro(prefix, _of_method(prefix, method) if method else _of_model(prefix))
 
 
-def _method_macro(prefix: str, method: type[Method], results: dict[str, str]) -> str:
+def _of_method(prefix: str, method: type[Method]) -> _Parts:
     # The subject comes first, so that it can be given by position.
     defaults = {method.subject: None} | {field.name: field.default for field in fields(method)}
-    names = {name: f"concat('{name}', suffix)" for name in results}
+    names = {name: f"concat('{name}', suffix)" for name in method.results}
     lists = {option: _NAMES.format(f'"{option}"') for option in method.column_options}
-    named = f"list_concat({', '.join(lists.values())})"
-    # Features cannot be text, and thousands of them would be slow to bind.
+    if "model" in defaults:
+        keys = _fact(prefix, "labels", "VARCHAR[]", "NULL, NULL")
+        lists["model"] = f"if(model IS NULL, NULL, {keys})"
+    # Thousands of features would be slow to bind, and the spelling of their values is judged.
     labels = f"list_concat({', '.join(lists[name] for name in lists if name != 'features')})"
-    call = (prefix, method.name, defaults, results, names, named, labels)
-    takes_defaults = "features IS NULL" if "features" in defaults else "false"
-    if WINDOW_START not in results:
-        return _macro(*call, takes_defaults)
-    names[WINDOW_START] = f"""if("time" IS NULL, '{ROW_NUMBER}_none', {names[WINDOW_START]})"""
-    return _macro(*call, takes_defaults, '"time"', _NAMES.format("group_by"), "output = 'rows'")
+    if "roles" in defaults:
+        lists["roles"] = "json_keys(to_json(roles))"
+    named = f"list_concat({', '.join(lists.values())})"
+    parts = _Parts(method.name, defaults, returned_columns(method), names, named, labels)
+    if "features" in defaults:
+        parts = parts._replace(candidates=_candidates(getattr(method, "judges_cells", False)))
+    if method in VIEWS.values() and method.results:
+        carried = f"{prefix}is_carried(__po_column, to_json(roles)::VARCHAR)"
+        parts = parts._replace(carried=carried)
+    if WINDOW_START in names:
+        names[WINDOW_START] = f"""if("time" IS NULL, '{ROW_NUMBER}_none', {names[WINDOW_START]})"""
+        keeps_rows = "output = 'rows'"
+        parts = parts._replace(time='"time"', keys=_NAMES.format("group_by"), keeps_rows=keeps_rows)
+    return parts
 
 
-def _score_macro(prefix: str, results: dict[str, str]) -> str:
+def _candidates(judges_cells: bool) -> str:
+    def has_type(pattern: str) -> str:
+        return f"regexp_full_match(typeof(COLUMNS(*)), '(?s)({pattern})\\[\\]')"
+
+    if judges_cells:
+        return f"if({has_type(_CELLS)}, COLUMNS(*), NULL)"
+    sample = f"if({has_type('VARCHAR')}, list_slice(COLUMNS(*), 1, {_TEXT_SAMPLE}), NULL)"
+    return f"if({has_type(_QUANTITIES)}, COLUMNS(*), {sample})"
+
+
+def _of_model(prefix: str) -> _Parts:
     """The model decides the columns. DuckDB asks for its description while it binds the query."""
-
-    def fact(name: str, kind: str = "VARCHAR") -> str:
-        description = f"{prefix}describe(model::VARCHAR, suffix::VARCHAR, output::VARCHAR)"
-        return f"from_json(json_extract({description}, '{name}'), '\"{kind}\"')"
-
-    return _macro(
-        prefix,
+    columns = returned_columns(None)
+    results = [name for name in columns if name not in (PLACES, VALUES)]
+    return _Parts(
         "score",
         dict.fromkeys(("model", "suffix", "start", "end", "output")),
-        results,
-        {name: f"coalesce({fact(name)}, '{ROW_NUMBER}_{name}')" for name in results},
-        fact("columns", "VARCHAR[]"),
-        fact("labels", "VARCHAR[]"),
-        time=fact("time"),
-        keys=fact("keys", "VARCHAR[]"),
-        keeps_rows=fact("rows", "BOOLEAN"),
+        columns,
+        {name: f"coalesce({_fact(prefix, name)}, '{ROW_NUMBER}_{name}')" for name in results},
+        _fact(prefix, "columns", "VARCHAR[]"),
+        _fact(prefix, "labels", "VARCHAR[]"),
+        time=_fact(prefix, "time"),
+        keys=_fact(prefix, "keys", "VARCHAR[]"),
+        keeps_rows=_fact(prefix, "rows", "BOOLEAN"),
     )
 
 
-def _macro(
-    prefix: str,
-    function: str,
-    defaults: dict[str, Any],
-    results: dict[str, str],
-    names: dict[str, str],
-    named: str,
-    labels: str,
-    takes_defaults: str = "false",
-    time: str | None = None,
-    keys: str = "[]",
-    keeps_rows: str = "true",
+def _fact(
+    prefix: str, name: str, kind: str = "VARCHAR", options: str = "suffix::VARCHAR, output::VARCHAR"
 ) -> str:
-    """From `names` on, the arguments are SQL. `names` has each result column's name."""
+    description = f"{prefix}describe(model::VARCHAR, {options})"
+    return f"from_json(json_extract({description}, '{name}'), '\"{kind}\"')"
+
+
+def _macro(prefix: str, parts: _Parts) -> str:
+    defaults = parts.defaults
     literals = {name: "NULL" if value is None else repr(value) for name, value in defaults.items()}
-    arguments = _arguments(named, labels, "model" if function == "score" else "NULL")
+    arguments = _arguments(parts)
     values = {name: f"{ROW_NUMBER}_{name}" for name in arguments}
-    values["numeric"] = f"if({takes_defaults}, {values['numeric']}, NULL)"
-    sent = _retyped(_struct(values), _SENT_AS_TEXT, "VARCHAR")
-    types = {name: f"'{kind}'" for name, kind in results.items()}
-    unpacked = {f"{ROW_NUMBER}_{name}": f"unnest({ROW_NUMBER}_result.{name})" for name in results}
+    if "features" in defaults:
+        values["candidates"] = f"if(features IS NULL, {values['candidates']}, NULL)"
+    types = {name: f"'{_SQL_TYPES[parts.columns[name]]}'" for name in parts.names}
+    unpacked = {f"{ROW_NUMBER}_{name}": f'unnest({ROW_NUMBER}_result."{name}")' for name in types}
     kept = returned = "*"
-    if time:
-        kept, returned = _keys_only(keys, unless=keeps_rows)
+    if parts.carried:
+        returned = _columns(f"starts_with(__po_column, '{ROW_NUMBER}') OR {parts.carried}")
+    if parts.time:
+        kept, returned = _keys_only(parts.keys, unless=parts.keeps_rows)
         for name, fold in (("exact", _IDENTIFIER), ("loose", _LOWER)):
             # A misspelled time column must get as far as Python, whose error lists the columns.
-            found = _columns(_among(f"[{time}::VARCHAR]", fold))
+            found = _columns(_among(f"[{parts.time}::VARCHAR]", fold))
             arguments[name] = f"list_extract(struct_extract(row(*{found}, [true]), 2), 0)"
             unpacked[f"{ROW_NUMBER}_{name}"] = f"{ROW_NUMBER}_{name}"
-        types["window_start"] = (
+        types[WINDOW_START] = (
             f"coalesce(nullif(typeof({ROW_NUMBER}_exact), 'BOOLEAN'), typeof({ROW_NUMBER}_loose))"
         )
-    if function == "score":
-        unpacked[KEYS] = f"unnest({ROW_NUMBER}_result.{KEYS})"
-    columns = f"COLUMNS(* EXCLUDE ({', '.join(unpacked)}))"
-    if function == "score":
-        columns = _KEYS_OF_ABSENT_GROUPS.format(row=ROW_NUMBER, keys=KEYS, source=columns)
+    if has_values := VALUES in parts.columns and "model" in defaults:
+        unpacked[VALUES] = f"unnest({ROW_NUMBER}_result.{VALUES})"
+    source = f"COLUMNS(* EXCLUDE ({', '.join(unpacked)}))"
+
+    def results(names: list[str]) -> list[str]:
+        row = ", ".join(f"{ROW_NUMBER}_{name}" for name in names)
+        typed = ", ".join(f"{parts.names[name]}, {types[name]}" for name in names)
+        return [_RESULTS.format(values=row, types=typed)] if names else []
+
+    leading = bool(parts.carried)  # a row's position comes before its identifiers
+    columns = (
+        *results(list(types)[:leading]),
+        (_WITH_VALUES.format(source=source) if has_values else source) + " AS '\\0'",
+        *results(list(types)[leading:]),
+    )
     helpers = (f"{ROW_NUMBER}_{name}" for name in (*arguments, "result"))
     too_many = f"(features IS NULL OR len({_NAMES.format('features')}) > {MAX_FEATURES})"
     return _MACRO.format(
         prefix=prefix,
-        method=function,
+        method=parts.function,
         row=ROW_NUMBER,
         places=PLACES,
         limit=MAX_FEATURES,
@@ -205,26 +246,23 @@ def _macro(
         kept=kept,
         returned=returned,
         arguments=", ".join(f"{sql} AS {ROW_NUMBER}_{name}" for name, sql in arguments.items()),
-        sent=sent,
+        sent=_retyped(_struct(values), _SENT_AS_TEXT, "VARCHAR"),
         unpacked=", ".join(f"{value} AS {name}" for name, value in unpacked.items()),
-        columns=columns,
-        results=_RESULTS.format(
-            values=", ".join(f"{ROW_NUMBER}_{name}" for name in results),
-            types=", ".join(f"{names[name]}, {types[name]}" for name in results),
-        ),
+        columns=", ".join(columns),
     )
 
 
-def _arguments(named: str, labels: str, model: str) -> dict[str, str]:
-    """What Python gets of the packed table. `labels` are the named columns that may be text."""
-    is_numeric = f"regexp_full_match(typeof(COLUMNS(*)), '{NUMERIC_TYPES}..')"
+def _arguments(parts: _Parts) -> dict[str, str]:
+    """What Python gets of the packed table."""
+    model = "model" if "model" in parts.defaults else "NULL"
     return {
         "names": "[UNPACK(alias(COLUMNS(*)))]",
         "types": "[UNPACK(typeof(COLUMNS(*)))]",
-        "named": f"struct_pack(*{_columns(_among(named, _LOWER))})",
-        # The default features are numeric, so no other column's values need to reach Python.
-        "numeric": f"row(UNPACK(if({is_numeric}, COLUMNS(*), NULL)))",
-        "text": f"row(UNPACK(__po_text({_columns(_among(labels, _LOWER))}, {model})))",
+        "named": f"struct_pack(*{_columns(_among(parts.named, _LOWER))})",
+        "candidates": f"row(UNPACK({parts.candidates}))"
+        if "features" in parts.defaults
+        else "NULL",
+        "text": f"row(UNPACK(__po_text({_columns(_among(parts.labels, _LOWER))}, {model})))",
     }
 
 

@@ -29,6 +29,13 @@ def to_series(array: pa.Array, sql_type: str = "", is_label: bool = False) -> pl
     return column
 
 
+def as_literal(column: pl.Series) -> pl.Series:
+    """As text that DuckDB casts back."""
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds().cast(pl.String) + " microseconds"
+    return column.cast(pl.String)
+
+
 def castable(column: pl.Series, sql_type: str) -> pl.Series:
     """Bytes as the text that DuckDB casts back to them, since JSON has no bytes."""
     if column.dtype != pl.Binary:

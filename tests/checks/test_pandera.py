@@ -148,7 +148,7 @@ def test_no_value_breaks_or_changes_in_a_failure_case():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda rows: po.knmod(rows, "shop"), "no distance"),
+        (lambda rows: po.knmod(rows, "shopp"), "Did you mean"),
         (lambda rows: po.knn(rows.with_columns(x=1e300), "x", scale="none"), "too large"),
         (lambda rows: po.collective(rows, "amount", time="day", every="1d"), "must be a Date"),
     ],

@@ -54,8 +54,8 @@ def test_too_little_is_not_evaluated(rows, as_of, form, keys):
         (CLEAN.with_columns(b=pl.lit(None, pl.Int64)), ROWS | {"features": ["amount", "b"]}, "'b'"),
         (CLEAN.with_columns(ts=pl.when(pl.col("id") % 2 == 0).then("ts")), DAYS, "have no 'ts'"),
         (feed(20, per_day=1), DAYS | {"min_rows": 1}, "a row method"),
-        (CLEAN, ROWS | {"group_by": "id"}, "only 1 row"),
-        (CLEAN, ROWS | {"group_by": "id", "max_unjudged_share": 1}, "only 1 row"),
+        (CLEAN[:1], ROWS, "only 1 row"),
+        (CLEAN[:1], ROWS | {"max_unjudged_share": 1}, "only 1 row"),
     ],
 )
 def test_the_message_says_what_was_too_little(rows, keys, cause):

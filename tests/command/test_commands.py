@@ -24,22 +24,22 @@ def payments_file(in_empty_folder):
 
 def test_demo_finds_what_it_planted():
     output = invoke("demo").output
-    assert "items 778, neighbours near 7" in output
+    assert "items 778, expected about" in output
     assert "corner cafe  2026-02-03" in output
 
 
 def test_scan_shows_the_columns_and_the_reasons():
     output = invoke("scan", "pay.parquet", "-g", "merchant", "--top", "2").output
-    assert "features: amount, items, checkout_seconds; group by: merchant" in output
+    assert "features: ts, amount, items, checkout_seconds; group by: merchant" in output
     assert "payment_id (identifier)" in output
-    assert output.count("neighbours near") == 2
+    assert output.count("expected about") == 2
 
 
 @pytest.mark.parametrize(
     ("arguments", "method", "options"),
     [
         ("-m lof -k 9 --set metric=manhattan", "lof", {"k": 9, "metric": "manhattan"}),
-        ("--set suffix=_a --set seed=3", "knmod", {"suffix": "_a", "seed": 3}),
+        ("--set suffix=_a --set seed=3", "detect", {"suffix": "_a", "seed": 3}),
         ("-m conditional --given merchant", "conditional", {"given": "merchant"}),
         ("-m collective --time ts --every 1w", "collective", {"time": "ts", "every": "1w"}),
     ],
@@ -70,7 +70,7 @@ def test_a_database_is_read_and_cannot_be_changed():
     with duckdb.connect("shop.duckdb") as connection:
         connection.execute("CREATE TABLE t AS FROM 'pay.parquet'")
     invoke("sql", "FROM outliers_knmod('t')", "-d", "shop.duckdb", "-o", "a.parquet")
-    invoke("scan", "shop.duckdb", "--table", "t", "-o", "b.parquet")
+    invoke("scan", "shop.duckdb", "--table", "t", "-m", "knmod", "-o", "b.parquet")
     for name in ("a.parquet", "b.parquet"):
         assert_frame_equal(pl.read_parquet(name), PAYMENTS.outliers.knmod())
     assert "read-only" in invoke("sql", "DROP TABLE t", "-d", "shop.duckdb").output
@@ -99,8 +99,8 @@ def test_an_output_never_overwrites_an_input(arguments):
     ("arguments", "message"),
     [
         (["scan", "gone.csv"], "No file matches gone.csv"),
-        (["scan", "pay.parquet", "-f", "merchant"], "no distance"),
-        (["scan", "pay.parquet", "--set", "kk=3"], "Did you mean 'k'"),
+        (["scan", "pay.parquet", "--role", "items=number"], "roles must be"),
+        (["scan", "pay.parquet", "--set", "sed=3"], "Did you mean 'seed'"),
         (["scan", "pay.parquet", "-o", "out.xlsx"], "must end in"),
         (["scan", "gone.duckdb", "--table", "t"], "no database"),
         (["sql", "gone.sql"], "gone.sql"),
@@ -133,6 +133,6 @@ def test_progress_shows_on_a_terminal_only():
     assert subprocess.run(command, capture_output=True, **options).stderr == b""
     ours, theirs = os.openpty()
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, **options)
-    assert b"Scoring with knmod" in os.read(ours, 65536)
+    assert b"Scoring with detect" in os.read(ours, 65536)
     os.close(ours)
     os.close(theirs)

@@ -40,8 +40,13 @@ def open_report(browser):
 
 def hostile_run():
     save(changed(feed(21, shops=[HOSTILE]), [20], 500))
+    feed(1, per_day=2).write_csv("tiny.csv")
     checks = [DAYS | {"name": f"../{HOSTILE}", "group_by": "shop", "baseline": "4w"}]
-    checks += [ROWS | {"source": "gone.csv"}, ROWS | {"group_by": "id"}, ROWS | {"max_count": 999}]
+    checks += [
+        ROWS | {"source": "gone.csv"},
+        ROWS | {"source": "tiny.csv"},
+        ROWS | {"max_count": 999},
+    ]
     check(*checks, as_of=20)
     return check(*checks, as_of=21, extra=["-o", "out"])
 

@@ -35,7 +35,7 @@ def test_a_flat_column_that_changes_is_seen_beside_others_in_any_unit():
     save(rows)
     ran = check(ROWS | {"features": ["amount", "fee"], "time": "ts"}, as_of=10)
     assert ran.only["flagged"] == 100
-    assert ran.only["findings"][0]["outlier_reason"] == "fee 0.003, neighbours near 0.002"
+    assert ran.only["findings"][0]["outlier_reason"] == "fee 0.003, expected about 0.002"
 
 
 @TIMED

@@ -49,7 +49,7 @@ def test_scores_equal_their_oracles(surface, metric, features):
 
 def test_the_textbook_example(surface):
     square = table([[0, 0], [0, 1], [1, 1], [3, 0]])
-    result = surface("lof", square, k=2, metric="manhattan", scale="none")
+    result = surface("lof", square, ["x0", "x1"], k=2, metric="manhattan", scale="none")
     assert result["outlier_score"].to_list() == pytest.approx([0.875, 4 / 3, 0.875, 2])
 
 
@@ -61,6 +61,6 @@ def test_a_lof_model_equals_scikit_learns_novelty_mode():
 
 
 @pytest.mark.parametrize("name", ["knn", "lof", "inflo", "cof", "detect"])
-def test_a_common_value_far_from_the_rest_is_ordinary(surface, name):
-    values = [*[-999] * 300, *np.random.default_rng(0).normal(size=700)]
+def test_a_far_value_of_over_a_third_of_the_rows_is_ordinary(surface, name):
+    values = [*[-999] * 400, *np.random.default_rng(0).normal(size=600)]
     assert not surface(name, table(values))[:300]["is_outlier"].any()

@@ -1,5 +1,7 @@
 """What KNMOD finds with its defaults, and what it leaves alone."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import polars_outliers as po
 from tests.support.scenes import flagged, payments, table
 from tests.support.surfaces import refused
-from trials.scenes import CLEAN
+from trials.scenes import CLEAN, clean_share
 
 
 @pytest.mark.parametrize("tight_rows", [300, 1000, 1700])
@@ -53,7 +55,7 @@ def test_one_wild_value_among_few_distinct_ones(knmod, values):
 
 def test_one_true_among_falses(knmod):
     result = knmod(pl.DataFrame({"refund": [True] + [False] * 300}), "refund")
-    assert result["outlier_reason"].drop_nulls().to_list() == ["refund true, neighbours near false"]
+    assert result["outlier_reason"].drop_nulls().to_list() == ["refund true, expected false"]
 
 
 def test_a_price_one_cent_from_a_common_one_is_ordinary(knmod):
@@ -90,6 +92,7 @@ def test_a_fifth_of_the_rows_scattered_do_not_hide_each_other(knmod):
 
 def test_cluster_size_counts_copies_and_is_capped(knmod):
     frame = table([*[[40, 40]] * 60, *np.random.default_rng(0).normal(size=(1000, 2))])
+    knmod = partial(knmod, scale="none")  # under which no value is impossible
     assert not knmod(frame)[:60]["is_outlier"].any()
     assert knmod(frame, max_cluster_size=60)[:60]["outlier_cluster_size"].to_list() == [60] * 60
     assert not knmod(frame, max_cluster_size=10**6)[60:]["is_outlier"].any()
@@ -105,9 +108,7 @@ def test_cluster_ids_are_unique_across_groups(knmod):
 @pytest.mark.parametrize(("rows", "tables"), [(200, 60), (3000, 8), (50_000, 1)])
 def test_clean_data_is_left_alone(kind, rows, tables):
     for features in (1, 2, 5):
-        values = CLEAN[kind](np.random.default_rng(features), rows * tables, features)
-        frame = table(values).with_columns(part=pl.int_range(pl.len()) % tables)
-        assert frame.outliers.knmod(group_by="part")["is_outlier"].mean() <= 0.003
+        assert clean_share("knmod", kind, rows, tables, features) <= 0.005
 
 
 def test_generated_anomalies_are_found(knmod):

@@ -235,3 +235,34 @@ def test_a_model_keeps_the_sessions_zone(spark, payments, zone, name):
     with setting(spark, "spark.sql.session.timeZone", zone):
         model = po.fit(payments, "knn", "ts")
     assert model.fitted.codings[0].levels.dtype.time_zone == name
+
+
+def test_cells_and_clean_with_a_model(spark):
+    orders = po.make_orders(3000)
+    model = po.fit(po.make_orders(3000, errors=False), "detect")
+    table = spark.createDataFrame(
+        orders.to_arrow(compat_level=pl.CompatLevel.oldest())
+    ).repartition(3)
+    cells = pl.DataFrame(po.cells(table, model).toArrow())
+    assert cells["row"].n_unique() == 6
+    assert_frame_equal(
+        cells.drop("row"), po.cells(orders, model).drop("row"), check_row_order=False
+    )
+    for how in ("null", "expected", "drop"):
+        cleaned = (
+            pl.DataFrame(po.clean(table, model, how=how).toArrow()).drop("ts").sort("order_id")
+        )
+        assert_frame_equal(cleaned, po.clean(orders, model, how=how).drop("ts"))
+    with pytest.raises(po.OptionError, match="needs a detect model"):
+        po.cells(table)
+
+
+@pytest.mark.parametrize("options", [{}, {"top": 9}])
+def test_roles_small_groups_and_top_span_the_buckets(spark, options):
+    orders = po.make_orders(3000).drop("ts")
+    orders[[0, 1], "country"] = "Andorra"
+    table = spark.createDataFrame(
+        orders.to_arrow(compat_level=pl.CompatLevel.oldest())
+    ).repartition(3)
+    found = pl.DataFrame(po.detect(table, group_by="country", **options).toArrow())
+    assert_frame_equal(found.sort("order_id"), po.detect(orders, group_by="country", **options))

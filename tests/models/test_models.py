@@ -77,8 +77,9 @@ def test_messy_new_rows(score, method):
     model = fit(method, payments()[1:].cast({"shop": pl.Categorical}), group_by="shop")
     result = score(today, model, suffix="_m")
     assert result["is_outlier_m"].to_list() == [False, False, True, True, False, False]
-    assert result["outlier_score_m"].is_null().to_list() == [False, True, False, False, True, True]
-    assert result["outlier_reason_m"][4] == "not judged: its group is unknown to the model"
+    assert result["outlier_score_m"].is_null().to_list() == [False, True, *[False] * 4]
+    strange = score(today.with_columns(amount=900.0), model)["outlier_reason"][4]
+    assert strange.endswith("(against all groups, since the model knows too little of its own)")
     assert score(today.clear(), model, suffix="_m").schema == result.schema
 
 
@@ -99,7 +100,7 @@ def test_times_are_matched_across_units_and_wrong_types_are_refused():
     history = pl.DataFrame({"ts": [day(0) + timedelta(hours=n) for n in range(300)], "key": 1})
     model = po.fit(history.cast({"ts": pl.Datetime("ns")}), "knmod", "ts", group_by="key")
     assert flagged(po.score(history.cast({"ts": pl.Datetime("ms"), "key": pl.Int8}), model)) == []
-    assert po.score(history.with_columns(key=1.5), model)["outlier_score"].null_count() == 300
+    assert flagged(po.score(history.with_columns(key=1.5), model)) == []
     with refused("'ts' has type Int64, but had Datetime"):
         po.score(history.with_columns(ts=pl.lit(1, pl.Int64)), model)
     with refused("'key' has type String, but had Int"):
@@ -115,7 +116,8 @@ def test_a_lazy_score_streams(monkeypatch):
 
 
 def test_a_model_holds_no_other_column(method, tmp_path):
-    model = fit(method, payments().with_columns(card=pl.lit("SECRET-4111"), card_id=424242))
+    cards = {"card": pl.format("SECRET-{}", pl.row_index()), "card_id": pl.row_index() * 7}
+    model = fit(method, payments().with_columns(**cards))
     model.save(tmp_path / "m")
     assert "amount" in model.features
     assert b"SECRET" not in (tmp_path / "m").read_bytes()

@@ -30,16 +30,16 @@ def test_default_features():
         text=pl.lit("a"), flag=True, day=date.min, fee=pl.lit(1, pl.Decimal(9, 2))
     )
     assert po.default_features(frame, group_by="store") == [*MEASURES, "fee"]
-    assert po.default_features(frame.lazy()) == [*MEASURES, "store", "fee"]
+    assert po.default_features(frame.lazy()) == [*MEASURES, "fee"]
 
 
 def test_the_default_features_are_the_ones_used(detect):
     frame = payments().with_columns(
         pl.col("amount").cast(pl.Decimal(10, 2)),
         order_id=pl.int_range(600) ** 3,
-        paid=pl.int_range(600) == 5,
+        is_fraud=pl.int_range(600) == 5,
     )
-    assert_same_verdicts(detect(frame), detect(payments(), ["amount", "items"]))
+    assert_same_verdicts(detect(frame.drop("shop")), detect(payments(), ["amount", "items"]))
 
 
 def test_one_name_works_like_a_list(detect):
@@ -110,9 +110,13 @@ def test_a_named_boolean_counts(detect):
     assert not detect(frame, ["amount", "refund"])[:, 4:].equals(detect(frame, "amount")[:, 4:])
 
 
-def test_a_named_text_column_points_to_the_alternatives(detect):
-    with refused("'shop' has type String.*group_by.*conditional"):
-        detect(payments(), ["amount", "shop"])
+def test_a_named_category_is_a_feature_and_a_rare_level_is_no_anomaly(detect):
+    shops = pl.when(pl.row_index() % 60 == 7).then(pl.lit("airport")).otherwise("shop")
+    frame = payments().with_columns(shop=shops)
+    frame[3, "shop"] = "NORTH"
+    result = detect(frame, ["amount", "shop"])
+    assert flagged(result) == [0, 3]
+    assert result["outlier_reason"][3] == "shop 'NORTH', expected 'north' (misspelled)"
 
 
 def test_a_named_list_column_is_refused(detect):
@@ -126,8 +130,8 @@ def test_column_errors(run, method):
         run(method, payments(), ["amont", "items"])
     with refused("group_by names 'store'"):
         run(method, payments(), group_by="store")
-    with refused("no features.*'shop'"):
-        run(method, payments().select("shop"))
+    with refused("no features.*'note'"):
+        run(method, payments().select(note=pl.format("a note on {}", pl.row_index())))
     with refused("'is_outlier'.*suffix"):
         run(method, payments().with_columns(is_outlier=False))
 
@@ -154,3 +158,13 @@ def test_values_too_large_to_leave_unscaled_are_refused(detect):
 def test_too_many_features_are_refused(knmod):
     with refused("past the limit of 4,096"):
         knmod(table(np.zeros((1, 4097))))
+
+
+def test_a_named_category_gives_the_numbers_their_context(surface):
+    random = np.random.default_rng(0)
+    level = random.integers(0, 11, 3000)
+    amount = 100.0 * (1 + level) + random.normal(0, 3, 3000)
+    amount[0], level[0] = 900, 1
+    frame = pl.DataFrame({"amount": amount, "kind": [f"k{n}" for n in level]})
+    for method in ("knmod", "lof", "detect"):
+        assert flagged(surface(method, frame, ["amount", "kind"])) == [0]

@@ -42,7 +42,7 @@ def test_every_surface_gives_the_same_answer(detect, method):
 
 def test_a_reason_names_the_driving_column_in_its_units(detect):
     reason = detect(payments())["outlier_reason"][0]
-    own, usual = re.match(r"(.*), (?:neighbours near|expected about) (\S+)", reason).groups()
+    own, usual = re.match(r"(.*), (?:expected about|expected about) (\S+)", reason).groups()
     assert own == "amount 912.4"
     assert 15 < float(usual) < 32
 
@@ -115,9 +115,13 @@ def test_several_keys_of_any_type(detect):
     )
 
 
-def test_small_groups_are_judged_and_tiny_ones_say_why_not(detect):
-    frame = pl.DataFrame({"x": [1, 2, 3, 4, 1000, 7, 900, 5], "shop": list("aaaaabbc")})
+def test_a_tiny_group_is_judged_against_all_and_a_tiny_table_says_why_not(detect):
+    frame = pl.concat([payments(), payments()[:2].with_columns(shop=pl.lit("kiosk"))])
     result = detect(frame, group_by="shop")
-    assert result["is_outlier"].to_list() == [False] * 4 + [True] + [False] * 3
-    assert result["outlier_score"].is_null().to_list() == [False] * 5 + [True] * 3
-    assert result["outlier_reason"][5] == "not judged: only 2 rows to compare, and 5 are needed"
+    assert flagged(result[600:]) == [0]
+    assert result["outlier_reason"][600].endswith(
+        "(against all groups, since its own is too small)"
+    )
+    assert flagged(detect(pl.DataFrame({"x": [1, 2, 3, 4, 1000]}))) == [4]
+    reasons = detect(frame[:2], "amount", group_by="shop")["outlier_reason"]
+    assert reasons[0] == "not judged: only 2 rows to compare, and 5 are needed"

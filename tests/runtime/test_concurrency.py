@@ -110,7 +110,7 @@ def test_a_failure_in_one_task_reaches_the_caller():
 
 
 def test_a_groups_results_do_not_depend_on_the_other_groups(method):
-    rows = po.make_transactions(3000).with_columns(till=pl.col("payment_id").log(2).floor())
+    rows = po.make_transactions(3000).with_columns(till=pl.col("payment_id").clip(8).log(2).floor())
     detect = partial(
         getattr(po, method), features=["amount", "checkout_seconds"], **OPTIONS.get(method, {})
     )

@@ -8,6 +8,7 @@ import polars_outliers as po
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.search import approximate
 from polars_outliers.search.approximate import ApproximateIndex, make_index
+from polars_outliers.search.metric import Metric
 from tests.support.points import KINDS, assert_nearest, distance_matrix, random_index
 from tests.support.scenes import flagged, table
 
@@ -67,7 +68,7 @@ def test_auto_leaves_exact_search_only_where_it_is_slow(
     features, search, allowed, expected, few_leaves, monkeypatch
 ):
     monkeypatch.setattr(approximate, "MOST_EXACT_WORK", allowed)
-    index = make_index(wide()[:, :features], Groups.of_sizes([6000]), False, search)
+    index = make_index(wide()[:, :features], Groups.of_sizes([6000]), Metric.EUCLIDEAN, search)
     assert isinstance(index, ApproximateIndex) == expected
 
 

@@ -42,7 +42,10 @@ def scan(text, *options, name="data.csv"):
 
 def assert_read_as_clean(result):
     assert result.exit_code == 0, result.output
-    assert_frame_equal(pl.read_parquet("out.parquet"), CLEAN.outliers.knmod(group_by="merchant"))
+    assert_frame_equal(
+        pl.read_parquet("out.parquet"),
+        CLEAN.outliers.detect(["amount", "items"], group_by="merchant"),
+    )
 
 
 SAME = {
@@ -83,7 +86,7 @@ def test_it_gives_the_clean_files_result(name):
 
 
 def test_the_default_features_include_numbers_with_decimal_commas():
-    assert_read_as_clean(scan(european("."), "-g", "merchant"))
+    assert_read_as_clean(scan(european("."), "-g", "merchant", "--role", "ts=label"))
 
 
 @pytest.mark.parametrize("line", ['{"a": NaN}', '{"a": 1,}', "// end", "5"])
@@ -131,7 +134,7 @@ def test_what_cannot_be_read_for_certain_is_refused(text, options, message):
 def test_a_mixed_column_that_is_not_named_is_left_out():
     invoices = pl.Series([*map(str, range(536_280, 536_379)), "C536379"])
     result = scan(csv(CLEAN.with_columns(invoice=invoices)))
-    assert (result.exit_code, "features: amount, items\n" in result.output) == (0, True)
+    assert (result.exit_code, "merchant, amount, items\n" in result.output) == (0, True)
     assert "'C536379' in row 100. It is not judged." in result.output
     assert pl.read_parquet("out.parquet")["invoice"].equals(invoices)
     assert invoke("fit", "data.csv", "-o", "model").exit_code == 0
@@ -187,7 +190,7 @@ def test_an_ambiguous_spelling_can_be_stated():
 def test_placeholders_are_missing_numbers_but_stay_text_and_codes_keep_their_digits():
     result = scan("country,zip,n\nNA,01234,n/a\nUS,99501,5\nUS,99502,6.5\n")
     assert pl.read_parquet("out.parquet")[:, :3].row(0) == ("NA", "01234", None)
-    assert "zip (numbers kept as text" in result.output
+    assert "zip (identifier)" in result.output
 
 
 def test_keys_keep_their_digits():

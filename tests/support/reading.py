@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from polars_outliers.sources.parts import Needs, Role
+from polars_outliers.sources.parts import Need, Needs
 from polars_outliers.sources.source import Source
 from polars_outliers.sources.spelling import Spelling
 
@@ -29,7 +29,7 @@ def write_column(*files):
 
 
 def scan_rows(source="in", spelling=None, **roles):
-    needs = Needs({name: Role[role.upper()] for name, role in roles.items() if role}, True)
+    needs = Needs({name: Need[role.upper()] for name, role in roles.items() if role}, True)
     return Source(Path(), source, spelling=Spelling(**spelling or {})).read(needs).rows
 
 

@@ -9,6 +9,7 @@ import polars.selectors as cs
 import pytest
 
 import polars_outliers as po
+from polars_outliers.columns.names import as_list
 
 
 def with_context(run):
@@ -39,6 +40,9 @@ def expression(method, frame, features=None, **options):
         features = po.default_features(
             frame, group_by=options.get("group_by"), given=options.get("given")
         )
+        if method == "detect":
+            used = po.roles(frame).filter(pl.col("role").is_in(["category", "time"]))["column"]
+            features += [name for name in used if name not in as_list(options.get("group_by"))]
     scored = getattr(cs.by_name(features).as_expr().outliers, method)(**options)
     return frame.with_columns(packed_result=scored).unnest("packed_result")
 
@@ -53,6 +57,8 @@ def _connection():
 def literal(value):
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
     if isinstance(value, str):
         return "'" + value.replace("'", "''") + "'"
     return "NULL" if value is None else str(value)

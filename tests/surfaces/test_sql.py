@@ -111,7 +111,7 @@ def test_an_infinite_date_is_flagged(con):
         UNION ALL SELECT DATE 'infinity'"""
     )
     reasons = con.sql("SELECT outlier_reason FROM outliers_knmod('t', 'day') WHERE is_outlier")
-    assert [reason[:23] for (reason,) in reasons.fetchall()] == ["day infinity, neighbour"]
+    assert [reason[:23] for (reason,) in reasons.fetchall()] == ["day infinity, expected "]
 
 
 @pytest.mark.parametrize(("name", "message"), [("__po_row", "reserved"), ("IS_OUTLIER", "suffix")])

@@ -48,14 +48,11 @@ class Knn(_Classic):
 
 class Lof(_Classic):
     name = "lof"
-    caution = 1.75
 
 
 class Inflo(_Classic):
     name = "inflo"
-    caution = 1.75
 
 
 class Cof(_Classic):
     name = "cof"
-    caution = 1.75

@@ -22,7 +22,6 @@ Variant = Literal["full", "direct", "split"]
 @dataclass(frozen=True, kw_only=True)
 class Conditional(StreamingDetector):
     name = "conditional"
-    caution = 1.25
     scores_members_as_new = True
     most_columns = MAX_CONDITIONAL_COLUMNS
     column_options = ("features", "group_by", "given", "categorical")

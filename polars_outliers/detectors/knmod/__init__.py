@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Knmod(GraphDetector):
     name = "knmod"
+    lightest_tail = 0.145  # the rows of a cluster share a score, so the tail comes in steps
     results = VERDICT | CLUSTER
 
     max_cluster_size: int | None = None

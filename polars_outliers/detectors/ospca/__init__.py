@@ -17,7 +17,6 @@ Solver = Literal["exact", "power", "loo", "online"]
 @dataclass(frozen=True, kw_only=True)
 class Ospca(StreamingDetector):
     name = "ospca"
-    caution = 1.1
     results = VERDICT | ANGLE
 
     solver: Solver = "exact"

@@ -27,7 +27,7 @@ def own_scores(points: Points, solver: str, ratio: float, clean: float, scale: s
     turns = angles(everything, values, groups, solver, ratio, member=True)
     # Robust scaling gave each varying feature a spread of 1, which cleaning must not undo.
     varies = np.diagonal(everything["covariance"], axis1=1, axis2=2) > 0
-    least = {"least_variance": _LEAST_VARIANCE * varies * (scale == "robust")}
+    least = {"least_variance": _LEAST_VARIANCE * varies * (scale in ("robust", "log"))}
     centred = values - groups.per_row(everything["mean"]) if scale == "none" else values
     # The strangest rows are left out: first by plain distance, then by score.
     scores = np.einsum("ij,ij->i", centred, centred)

@@ -1,12 +1,12 @@
 """What a collective model keeps of past windows, and its form in a model file."""
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_outliers.bound import Content, Source
+from polars_outliers.bound import Content, Source, from_plain, to_plain
 from polars_outliers.columns.keys import key_table, portable
 from polars_outliers.columns.names import as_list
 from polars_outliers.errors import OptionError, TooLittleDataError
@@ -48,23 +48,11 @@ class FittedWindows(NamedTuple):
         return dict(zip(map(str, as_list(self.method.group_by)), keys, strict=False))
 
     def to_content(self) -> Content:
-        return {name: _plain(part) for name, part in self._asdict().items() if name != "method"}
-
-
-def _plain(part: Any) -> Any:
-    if hasattr(part, "_asdict"):
-        return {name: _plain(value) for name, value in part._asdict().items()}
-    return list(map(_plain, part)) if isinstance(part, list) else part
+        return {name: to_plain(part) for name, part in self._asdict().items() if name != "method"}
 
 
 def restore(method: Collective, content: Content) -> FittedWindows:
-    for part in content["shapes"]:
-        part["bins"] = [Bins(**bins) for bins in part["bins"]]
-        part["references"] = [Reference(**reference) for reference in part["references"]]
-    content["shapes"] = [FittedShapes(**part) for part in content["shapes"]]
-    content["ranges"] = [Ranges(**part) for part in content["ranges"]]
-    content["known"] = Known(**content["known"])
-    return FittedWindows(method, **content)
+    return from_plain(FittedWindows, content | {"method": method})
 
 
 def fit_windows(source: Source, plan: Plan) -> FittedWindows:

@@ -32,7 +32,7 @@ def to_time(
     """
     if dtype in (pl.Float16, pl.Float32) and high > 2**24:
         raise ColumnError(f"{dtype} has too few digits for times such as {high:.0f}.")
-    form = date_format if date_format and reads_numbers(date_format) else _detect(low, high)
+    form = date_format if date_format and reads_numbers(date_format) else detect_form(low, high)
     exact = dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale)
     number = column.cast(pl.Int64 if exact else pl.Float64, strict=False)
     if form in ("spreadsheet", "epoch_days"):
@@ -47,7 +47,7 @@ def to_time(
     return _from_key(number if exact else pl.when(number == number.floor()).then(number), form)
 
 
-def _detect(low: float, high: float) -> str:
+def detect_form(low: float, high: float) -> str:
     layout = _KEYS.get(len(f"{low:.0f}"), "")
     are_keys = [_is_key(end, layout) for end in (low, high)]
     if all(are_keys) and "1900" <= f"{low:.0f}" < "2100":
