@@ -26,8 +26,8 @@ class Rule:
         require_tolerances(self.max_share, self.max_count, self.max_unjudged_share)
         if self.method.contamination is not None or getattr(self.method, "top", None):
             raise OptionError(
-                "contamination or top flags a fixed share of any data, so a check with it says nothing. "
-                "Leave it out (of the model too), and set max_share."
+                "contamination or top flags a fixed share of any data, so a check with it says "
+                "nothing. Leave it out (of the model too), and set max_share."
             )
         if not self.features:
             raise OptionError(

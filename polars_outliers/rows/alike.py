@@ -65,7 +65,7 @@ def wrong_features(
 
 
 def _feature_gaps(values: Floats, usual: Floats, layout: Layout, count: int) -> Floats:
-    """(case, feature), or -1 if it is missing. A feature is as far off as its furthest dimension."""
+    """(case, feature), or -1 if it is missing. A feature is as far as its furthest dimension."""
     gaps = np.full((len(values), count), -1.0)
     if len(layout.judged):
         features, first = np.unique(layout.features[layout.judged], return_index=True)

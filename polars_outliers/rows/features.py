@@ -115,7 +115,7 @@ class Time(Feature):
             times = pl.select(to_time(pl.lit(numbers), pl.Float64(), 0, 0, form)).to_series()
         elif column.dtype not in (pl.Date, pl.Datetime, pl.Null):
             raise ColumnError(f"Feature {self.name!r} has type {column.dtype}, but is a time.")
-        self.coding, self._form = coding or Coding(column.clear(), form=form), form
+        self.coding = coding or Coding(column.clear(), form=form)
         if getattr(times.dtype, "time_zone", None) and fits_python(times, exact=False).all():
             times = times.dt.replace_time_zone(None)
         per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}.get(

@@ -11,7 +11,7 @@ _TRUSTED_SHARE = 2 / 3  # so outliers hide each other only as they near a third 
 # Tuned on `benchmarks flag_rates`, against the misses of `benchmarks cell_errors`.
 _SHARE, _CHANCE, _USUAL_EXPONENT, _PRIOR_SCORES = 0.09, 1.2e-4, 0.16, 14.0
 _MOST_EXPONENT = 0.6  # or one step in the scores of repeated prices would pass for a tail
-# Gaps between neighbours vary more in few dimensions: the least exponent gains this over their count.
+# Gaps between neighbours vary more in few dimensions: the bounds gain this over their count.
 _OF_ONE_DIMENSION = 0.22
 
 

@@ -105,7 +105,7 @@ class CellModel(NamedTuple):
         return _by_row(table, lambda column: self.surprise(table, standard, column, members))
 
     def has_contexts(self, is_population: list[bool], groups: int) -> Bools:
-        """Per group: whether a time, or a column that names populations, sets a quantity's level."""
+        """Per group: whether a time, or a column of populations, sets a quantity's level."""
         found, counts = np.zeros(groups, bool), np.array([False, *is_population, True])
         for effect in (effect for own in self.relations for one in own for effect in one.effects):
             found |= counts[np.minimum(effect.keys - NO_KEY, len(counts) - 1)].any(axis=0)

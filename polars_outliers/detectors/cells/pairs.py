@@ -19,7 +19,7 @@ _STANDARD_ERRORS = 2.5  # by which a gain is discounted, since the best of many 
 
 
 class Pairs(NamedTuple):
-    """Per (key, sampled row): an earlier row with its key, or -1, and the rows that it stands for."""
+    """Per (key, sampled row): an earlier row with its key, or -1, and how many it stands for."""
 
     partners: Ints
     weights: Floats

@@ -1,4 +1,4 @@
-"""What a quantity should be: a robust line in other quantities, plus medians by up to three keys."""
+"""What a quantity should be: a robust line in other quantities, plus medians by some keys."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
