@@ -24,7 +24,9 @@ from polars_outliers.surfaces.functions import (
     knmod,
     knn,
     lof,
+    monitor,
     ospca,
+    series,
 )
 from polars_outliers.surfaces.models import fit, score
 from polars_outliers.surfaces.roles import default_features, roles
@@ -57,10 +59,12 @@ __all__ = [
     "lof",
     "make_orders",
     "make_transactions",
+    "monitor",
     "ospca",
     "register",
     "roles",
     "row_chart",
     "score",
+    "series",
     "window_chart",
 ]

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, get_args,
 import polars as pl
 
 from polars_outliers.columns.names import Schema, by_name
-from polars_outliers.columns.results import WINDOW_START
+from polars_outliers.columns.results import TIME_RESULTS
 from polars_outliers.errors import ModelError
 from polars_outliers.options import Method
 
@@ -131,8 +131,10 @@ class Bound(ABC):
         """Beside the keys, the result columns that tell which unit an input row is in."""
         return {}
 
-    @abstractmethod
-    def fit(self, source: Source) -> Fitted: ...
+    def fit(self, source: Source) -> Fitted:
+        raise ModelError(
+            f"{self.method.name} learns from the earlier rows of each call, so it has no model."
+        )
 
     def update(self, source: Source) -> Fitted:
         raise ModelError(
@@ -140,9 +142,9 @@ class Bound(ABC):
         )
 
     @staticmethod
-    @abstractmethod
     def restore(method: Any, content: Content) -> Fitted:
         """The inverse of `Fitted.to_content`."""
+        raise ModelError(f"{method.name} has no model.")
 
     def read(self, source: Source) -> pl.DataFrame:
         if isinstance(source, pl.LazyFrame):
@@ -159,7 +161,12 @@ def naming(method: Method, columns: dict[str, list[str]]) -> Method:
 
 
 def added_columns(method: Method, time_type: Any) -> dict[str, pl.DataType]:
-    types = {name: time_type if name == WINDOW_START else t for name, t in method.results.items()}
+    output = getattr(method, "output", None)
+    types = {
+        name: time_type if name in TIME_RESULTS else dtype
+        for name, dtype in method.results.items()
+        if method.only_with.get(name, output) == output
+    }
     return {name + method.suffix: dtype for name, dtype in types.items() if dtype is not None}
 
 

@@ -12,9 +12,13 @@ from polars_outliers.detectors.ospca import Ospca
 from polars_outliers.errors import OptionError, suggest
 from polars_outliers.options import Columns, Method
 from polars_outliers.windows.collective.options import Collective
+from polars_outliers.windows.monitor import Monitor
+from polars_outliers.windows.series import Series
 
 ROW_METHODS = (Knmod, Lof, Knn, Inflo, Cof, Ospca, Conditional, Detect)
-METHODS: dict[str, type[Method]] = {method.name: method for method in (*ROW_METHODS, Collective)}
+METHODS: dict[str, type[Method]] = {
+    method.name: method for method in (*ROW_METHODS, Collective, Series, Monitor)
+}
 # Other forms of `detect`'s result. They take its options or its model, and are not fitted.
 VIEWS: dict[str, type[Method]] = {view.name: view for view in (Cells, Clean)}
 
@@ -30,6 +34,14 @@ def pipeline(method: Method) -> Any:
         from polars_outliers.windows.collective.bound import BoundCollective
 
         return BoundCollective
+    if isinstance(method, Series):
+        from polars_outliers.windows.series.bound import BoundSeries
+
+        return BoundSeries
+    if isinstance(method, Monitor):
+        from polars_outliers.windows.monitor.bound import BoundMonitor
+
+        return BoundMonitor
     if isinstance(method, Cells):
         from polars_outliers.rows.bound_cells import BoundCells, BoundClean
 

@@ -22,8 +22,8 @@ class Method:
     subject: ClassVar[str]  # the option that holds the judged columns; an expression fills it in
     column_options: ClassVar[tuple[str, ...]]  # every option that names columns
     scoring_options: ClassVar[tuple[str, ...]] = ("suffix",)  # those that a model leaves open
-    # Every column that it can add. `window_start` has the time column's type, if there is one.
-    results: ClassVar[Mapping[str, pl.DataType]]
+    results: ClassVar[Mapping[str, pl.DataType]]  # every column that it can add
+    only_with: ClassVar[Mapping[str, str]] = {}  # those of them that need some `output`
 
     group_by: Columns | None = None
     threshold: float | None = None

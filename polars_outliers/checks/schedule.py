@@ -14,7 +14,8 @@ from polars_outliers.columns.types import check_time_type
 from polars_outliers.columns.values import fits_python, time_text
 from polars_outliers.errors import OptionError
 from polars_outliers.options import Method, require
-from polars_outliers.windows.clock import HOUR, Clock, Moment, parse_moment
+from polars_outliers.windows.clock import HOUR, Clock
+from polars_outliers.windows.options import Moment, parse_moment
 
 ALL_EARLIER = "all"
 

@@ -13,13 +13,14 @@ VERDICT: dict[str, pl.DataType] = {
 }
 CLUSTER = {"outlier_cluster": pl.UInt32(), "outlier_cluster_size": pl.UInt32()}
 ANGLE = {"outlier_angle": pl.Float64()}
-WINDOW_START = "window_start"
+BAND = dict.fromkeys(("outlier_expected", "outlier_low", "outlier_high"), pl.Float64())
+WINDOW_START, SINCE = TIME_RESULTS = ("window_start", "since")  # of the time column's type
 UNKNOWN_GROUP = "not judged: its group is unknown to the model"
 
 
 def is_result(name: str) -> bool:
     """Whether a method added the column, with or without a suffix."""
-    return name.startswith((*VERDICT, *CLUSTER, *ANGLE))
+    return name.startswith((*VERDICT, *CLUSTER, *ANGLE, *BAND))
 
 
 def refuse_taken_names(taken: Iterable[str], wanted: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ from polars_outliers.command.evidence.files import Evidence
 from polars_outliers.command.history import open_history
 from polars_outliers.command.runner import Report, publish, run_check
 from polars_outliers.errors import OptionError, cause_of, redact, suggest
-from polars_outliers.windows.clock import parse_moment
+from polars_outliers.windows.options import parse_moment
 
 
 def run(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polars_outliers.columns.numbers import are_placeholders
 from polars_outliers.detectors.cells.blame import blame, context_of
 from polars_outliers.detectors.cells.model import CellModel
 from polars_outliers.detectors.cells.table import CellTable
@@ -19,8 +20,6 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 Texts = NDArray[np.object_]
 _NEAR_A_POWER = 0.1  # decades: within about a quarter of a power of ten
 _MOST_GIVEN = 3  # as many as fit on one line
-# What programs and people write for "no value", beside runs of nines.
-_PLACEHOLDERS = (-1, -32_768, 32_767, 65_535, -(2**31), 2**31 - 1, 2**32 - 1)
 
 
 class WrongCells(NamedTuple):
@@ -168,12 +167,7 @@ def _with_causes(
     for place in np.unique(features[is_category]).tolist():
         if isinstance(feature := table.features[place], Category):
             misspelled[features == place] = feature.misspelled(rows[features == place])
-    nines = np.log10(np.minimum(np.abs(np.trunc(values)), 1e15) + 1)
-    is_placeholder = signed & (
-        np.isin(values, _PLACEHOLDERS)
-        | ((nines == np.rint(nines)) & (nines >= 3 - (values < 0)) & (nines < 15))
-    )
-    is_placeholder &= factors != -1
+    is_placeholder = signed & are_placeholders(values) & (factors != -1)
     wrong_sign = known[features, cases] & (
         ((ends[0] <= 0) & (values < ends[0]))
         | ((ends[1] >= 0) & (values > ends[1]) & (expected < 0))

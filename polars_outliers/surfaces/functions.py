@@ -20,6 +20,8 @@ from polars_outliers.options import Columns
 from polars_outliers.surfaces.frames import Frame, on_frame
 from polars_outliers.surfaces.models import ModelSource, method_call
 from polars_outliers.windows.collective.options import Against, Distance, Output
+from polars_outliers.windows.monitor import Findings, Kinds
+from polars_outliers.windows.options import Direction, Moments, Spans
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -396,4 +398,81 @@ def collective(
     Example:
         >>> days = po.collective(payments, "amount", group_by="merchant", time="ts", every="1d")
         >>> strange = days.filter("is_outlier")
+    """
+
+
+@runs_its_method
+def series(
+    frame: Frame, /, value: Columns | None = None, *, group_by: Columns | None = None,
+    time: str | None = None, every: str | None = None, time_zone: str | None = None,
+    direction: Direction = "both", min_change: float = 0.0, exclude: Spans = None,
+    holidays: str | None = None, accept: Moments = None, threshold: float | None = None,
+    contamination: float | None = None, suffix: str = "",
+) -> Frame:  # fmt: skip
+    """Judge each point of a metric against the earlier ones, allowing for trend and rhythms.
+
+    Adds `outlier_score`, `is_outlier` and `outlier_reason`, and the band: `outlier_expected`,
+    `outlier_low` and `outlier_high`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        value: The numeric column.
+        group_by: Key columns. Each group is a series.
+        time: A Date or Datetime column, or whole numbers that count steps.
+        every: The spacing, such as "1d". By default, that of each series' first points.
+        time_zone: The zone whose hours and days have the rhythm. By default, the column's.
+        direction: Flag only what is too high ("up") or too low ("down").
+        min_change: A relative change too small to matter, such as 0.1.
+        exclude: Dates and [first, last] pairs that are neither judged nor learned from.
+        holidays: A country code such as "GB", whose holidays are treated likewise.
+        accept: Dates from which a change is the new normal.
+        threshold: Flag scores above this. The default band's edge scores 1.
+        contamination: Not supported, since it would depend on later points.
+        suffix: Appended to the names of the result columns.
+
+    Example:
+        >>> import polars as pl
+        >>> daily = payments.group_by(day=pl.col("ts").dt.date()).agg(pl.sum("amount"))
+        >>> strange = po.series(daily, "amount", time="day").filter("is_outlier")
+    """
+
+
+@runs_its_method
+def monitor(
+    frame: Frame, /, features: Columns | None = None, *, group_by: Columns | None = None,
+    time: str | None = None, every: str | None = None, start: date | str | None = None,
+    end: date | str | None = None, time_zone: str | None = None, roles: Roles | None = None,
+    kinds: Kinds = None, direction: Direction = "both", min_change: float = 0.0,
+    exclude: Spans = None, holidays: str | None = None, accept: Moments = None,
+    output: Findings = "findings", threshold: float | None = None,
+    contamination: float | None = None, suffix: str = "",
+) -> Frame:  # fmt: skip
+    """Watch every column of a feed, and judge each window against the earlier ones.
+
+    Returns one row per finding: the keys, `window_start`, `kind`, `column`, `segment`, `observed`,
+    `expected`, `since`, `outlier_score` and `outlier_reason`.
+
+    Args:
+        frame: A Polars DataFrame or LazyFrame, or a Spark DataFrame.
+        features: Names or selectors. By default, every column.
+        group_by: Key columns. Each group is a feed of its own.
+        time: A Date or Datetime column.
+        every: The length of a window, as a Polars duration such as "1d".
+        start: Earlier rows are ignored.
+        end: When the data should end, so that a feed that stopped shows as empty windows.
+        time_zone: The zone in which windows are cut. By default, the column's.
+        roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
+        kinds: The kinds of finding to report, such as "volume" and "nulls". By default, all.
+        direction: Report only a volume or scale that is too high ("up") or too low ("down").
+        min_change: A relative change of volume or scale too small to matter, such as 0.1.
+        exclude: Dates and [first, last] pairs that are neither judged nor learned from.
+        holidays: A country code such as "GB", whose holidays are not judged for volume or shape.
+        accept: Dates from which a change is the new normal.
+        output: "findings", or "metrics" for every measurement with its band.
+        threshold: Report scores above this. The default band's edge scores 1.
+        contamination: Not supported, since it would depend on later windows.
+        suffix: Appended to the names of the result columns.
+
+    Example:
+        >>> findings = po.monitor(payments, time="ts", every="1d")
     """

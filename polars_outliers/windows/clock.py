@@ -1,8 +1,7 @@
 """A time column as microseconds, and the windows that cut it."""
 
 import re
-from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -10,10 +9,11 @@ import polars as pl
 from polars_outliers.errors import ColumnError, OptionError
 from polars_outliers.limits import YEARS
 from polars_outliers.runtime.arrays import Ints
+from polars_outliers.windows.options import Moment, parse_moment
 
-Moment = date | str
 HOUR = 3_600_000_000
 DAY = 24 * HOUR
+MONTH = int(30.436875 * DAY)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -57,13 +57,20 @@ class Clock:
         if self.start is not None and self.end is not None and self.start >= self.end:
             raise OptionError(f"start ({start}) must be before end ({end}).")
 
+    @property
+    def usual_length(self) -> int:
+        """Months differ in length."""
+        is_monthly = re.search("mo|q|y", self.every)
+        return MONTH * max(round(self.length / MONTH), 1) if is_monthly else self.length
+
     def microseconds(self, column: pl.Expr) -> pl.Expr:
-        """Null outside `start` and `end`."""
+        """Null outside `start` and `end`, and for a placeholder such as the year 9999."""
         moment = column.cast(pl.Datetime("us"), strict=False) if self.dtype == pl.Date else column
         moment = moment.dt.epoch("us")
-        if self.start is not None:
-            moment = pl.when(moment >= self.start).then(moment)
-        return moment if self.end is None else pl.when(moment <= self.end).then(moment)
+        first, last = (
+            YEARS[side] if own is None else own for side, own in enumerate((self.start, self.end))
+        )
+        return pl.when(moment.is_between(max(first, YEARS[0]), min(last, YEARS[1]))).then(moment)
 
     def to_times(self, microseconds: Ints) -> pl.Series:
         return pl.Series(microseconds, dtype=pl.Int64).cast(pl.Datetime("us", self.zone))
@@ -76,16 +83,23 @@ class Clock:
         return self._from_wall_clock(wall.dt.truncate(self.every))
 
     def window_start(self, column: pl.Expr) -> pl.Expr:
+        """With the column's own type."""
+        return (
+            self.floor_of(self.microseconds(column.alias("time")))
+            .cast(pl.Datetime("us", self.zone))
+            .cast(self.dtype)
+        )
+
+    def floor_of(self, microseconds: pl.Expr) -> pl.Expr:
         """`floor` as an expression."""
+        if not self.zone:
+            return microseconds.cast(pl.Datetime("us")).dt.truncate(self.every).to_physical()
 
         def floor(moments: pl.Series) -> pl.Series:
-            starts = self.to_times(self.floor(moments.fill_null(0).to_numpy()))
+            starts = pl.Series(self.floor(moments.fill_null(0).to_numpy()))
             return pl.select(pl.when(moments.is_not_null()).then(starts)).to_series()
 
-        moment = self.microseconds(column.alias("time"))
-        moment = pl.when(moment.is_between(*YEARS)).then(moment)
-        starts = moment.map_batches(floor, pl.Datetime("us", self.zone), is_elementwise=True)
-        return starts.cast(self.dtype)
+        return microseconds.map_batches(floor, pl.Int64, is_elementwise=True)
 
     def shift(self, moment: int, span: str) -> int:
         """Days and longer spans count on the wall clock."""
@@ -120,13 +134,3 @@ class Clock:
         if moment.tzinfo:
             return (moment - _EPOCH) // timedelta(microseconds=1)
         return int(self._from_wall_clock(pl.Series([moment]))[0])
-
-
-def parse_moment(option: str, moment: Any) -> datetime:
-    try:
-        return datetime.fromisoformat(moment if isinstance(moment, str) else moment.isoformat())
-    except (ValueError, AttributeError):
-        raise OptionError(
-            f"{option} takes a date or time such as 2026-03-01 or 2026-03-01T08:00, "
-            f"but it has {moment!r}."
-        ) from None

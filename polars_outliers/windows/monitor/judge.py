@@ -1,0 +1,179 @@
+"""Run measurements through the model of what is usual, and keep those that are wanted."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.windows.dates import Dates, steps_a_day
+from polars_outliers.windows.monitor import Monitor
+from polars_outliers.windows.monitor.feed import Feed
+from polars_outliers.windows.usual.follow import follow
+from polars_outliers.windows.usual.lanes import (
+    FEWEST_POINTS,
+    PATIENCE,
+    PLAIN,
+    Lanes,
+    Rules,
+    strictness_for,
+)
+
+# `first` is the cell at which the episode began. `share` is of the window's rows, where it matters.
+SCHEMA = pl.Schema(
+    {"cell": pl.Int64(), "first": pl.Int64(), "flagged": pl.Boolean()}
+    | dict.fromkeys(("kind", "column", "segment", "metric", "reason"), pl.String())
+    | dict.fromkeys(("observed", "expected", "low", "high", "score", "share"), pl.Float64())
+)
+
+
+class Metric(NamedTuple):
+    kind: str
+    column: str | None
+    name: str
+    rules: Rules
+    to_units: Callable[[Floats], Floats] = np.asarray
+    tests: float = 1.0  # how many like it share the chance of a false alarm, in each group
+
+
+def in_angles(rows: Any, among: Any) -> tuple[Floats, Floats]:
+    """A share as the angle whose noise does not depend on it; and that noise."""
+    among = np.where(np.asarray(among) > 0, among, np.nan)
+    return np.arcsin(np.sqrt(np.minimum(rows / among, 1))), 0.5 / np.sqrt(among)
+
+
+def to_share(angles: Floats) -> Floats:
+    return np.sin(np.clip(angles, 0, np.pi / 2)) ** 2
+
+
+class Judge:
+    def __init__(self, method: Monitor, feed: Feed, dates: Dates, columns: int) -> None:
+        assert feed.calendar
+        self.method, self.feed, self.dates, self.columns = method, feed, dates, max(columns, 5)
+        self.threshold = method.threshold or 1.0
+        self._a_day = steps_a_day(feed.calendar.usual_length)
+        # Only the groups that have begun count, so that a later one changes no earlier verdict.
+        self._groups = np.bincount(feed.slots)[feed.slots]
+
+    @property
+    def patience(self) -> int:
+        return max(PATIENCE, 2 * int(self._a_day[0]))
+
+    def groups_at(self, cells: Ints) -> Ints:
+        return self._groups[cells]
+
+    def of_cells(
+        self, metric: Metric, values: Floats, noise: Floats | None = None, every_cell: bool = False
+    ) -> pl.DataFrame:
+        """One value for each cell. All are returned for `output="metrics"`."""
+        every_cell |= self.method.output == "metrics"
+        return self.of_lanes(
+            metric, self.feed.groups, np.arange(len(values)), values, noise, every_cell
+        )
+
+    def of_lanes(
+        self,
+        metric: Metric,
+        lanes: Groups,
+        cells: Ints,
+        values: Floats,
+        noise: Floats | None,
+        is_listed: bool = False,
+    ) -> pl.DataFrame:
+        """The flagged points, with their `place` among the values; or all, if `is_listed`."""
+        rules, places = metric.rules._replace(threshold=self.threshold), np.arange(len(values))
+        if not is_listed and rules.kind == PLAIN and len(values):
+            kept = _can_be_flagged(lanes, values, rules.least * min(self.threshold, 1))
+            places, lanes = places[lanes.per_row(kept)], Groups.of_sizes(lanes.sizes[kept])
+            cells, values, noise = (
+                cells[places],
+                values[places],
+                None if noise is None else noise[places],
+            )
+        # A holiday excuses neither nulls nor prices in cents.
+        times = self.dates.times(
+            self.feed.slots[cells], lanes, rules.is_fault and metric.kind != "timing"
+        )
+        strictness, own_noise = (
+            strictness_for(self._groups[cells] * metric.tests),
+            np.empty(0) if noise is None else noise,
+        )
+        a_day = np.repeat(self._a_day, len(lanes))
+        bands = follow(Lanes(lanes, values, times, a_day, strictness, own_noise), rules)
+        flagged = np.abs(bands.scores) > self.threshold
+        shown = np.flatnonzero(~np.isnan(values) if is_listed else flagged)
+        numbers = (metric.to_units(part[shown]) for part in (values, *bands[1:]))
+        return pl.DataFrame(
+            {
+                "place": places[shown],
+                "cell": cells[shown],
+                "first": cells[_episode_starts(flagged, ~np.isnan(bands.scores), lanes, shown)],
+                "flagged": flagged[shown],
+                **dict(zip(("observed", "expected", "low", "high"), numbers, strict=True)),
+                "score": np.abs(bands.scores[shown]),
+            },
+            nan_to_null=True,
+        ).with_columns(
+            kind=pl.lit(metric.kind),
+            column=pl.lit(metric.column, pl.String),
+            metric=pl.lit(metric.name),
+        )
+
+    def dense(
+        self, table: pl.DataFrame, keys: list[str], chosen: pl.Expr
+    ) -> tuple[Groups, pl.DataFrame]:
+        """A lane of all its group's cells for each value of `keys` that is `chosen` in some cell."""
+        table = table.with_columns(
+            pl.col("cell").cast(pl.Int64), group=self.feed.groups.ids[table["cell"].to_numpy()]
+        )
+        named = (
+            table.filter(chosen.over("group", *keys))
+            .select("group", *keys)
+            .unique()
+            .sort("group", *keys)
+        )
+        owners = named["group"].to_numpy()
+        lanes = Groups.of_sizes(self.feed.groups.sizes[owners])
+        cells = lanes.per_row(self.feed.groups.starts[owners]) + lanes.positions
+        points = named[lanes.ids].with_columns(cell=cells, lane=lanes.ids)
+        found = points.join(table, ["group", *keys, "cell"], "left", maintain_order="left")
+        return lanes, found.with_columns(pl.col("n").fill_null(0))
+
+    def per_cell(self, table: pl.DataFrame, name: str, fill: float = np.nan) -> Floats:
+        values = np.full(len(self.feed.rows), fill, float)
+        values[table["cell"].to_numpy()] = table[name].to_numpy()
+        return values
+
+
+def explained(table: pl.DataFrame, reason: Callable[[dict[str, Any]], str]) -> pl.DataFrame:
+    """With a reason for each flagged row, and only the columns of `SCHEMA`."""
+    texts = pl.Series(
+        list(map(reason, table.filter("flagged").iter_rows(named=True))), dtype=pl.String
+    )
+    reasons = texts.clear(len(table)).scatter(table["flagged"].arg_true(), texts)
+    table = table.with_columns(reason=reasons)
+    absent = {name: pl.lit(None) for name in SCHEMA if name not in table}
+    return table.with_columns(**absent).select(SCHEMA.names()).cast(SCHEMA)
+
+
+def only_where(table: pl.DataFrame, holds: pl.Expr | pl.Series) -> pl.DataFrame:
+    """Unflag the other rows."""
+    return table.with_columns(flagged=pl.col("flagged") & holds.fill_null(False))
+
+
+def _can_be_flagged(lanes: Groups, values: Floats, least: float) -> Bools:
+    """No band is narrower than `least`."""
+    starts = np.minimum(lanes.starts, len(values) - 1)
+    moves = np.fmax.reduceat(values, starts) - np.fmin.reduceat(values, starts) > least / 2
+    return moves & (lanes.sizes > FEWEST_POINTS)
+
+
+def _episode_starts(flagged: Bools, judged: Bools, lanes: Groups, shown: Ints) -> Ints:
+    """A window that was not judged does not end an episode."""
+    ends = judged & ~flagged
+    ends[lanes.starts[lanes.sizes > 0]] = True
+    last_end = np.maximum.accumulate(np.where(ends, np.arange(len(ends)), 0))[shown]
+    flags = np.append(np.flatnonzero(flagged), 0)
+    return np.where(flagged[shown], flags[np.searchsorted(flags[:-1], last_end)], shown)

@@ -1,0 +1,304 @@
+"""Findings about a category or a text: values that came or went, their shares, and their form."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_outliers.columns.numbers import percent
+from polars_outliers.runtime.arrays import Floats
+from polars_outliers.windows.monitor.judge import (
+    Judge,
+    Metric,
+    explained,
+    in_angles,
+    only_where,
+    to_share,
+)
+from polars_outliers.windows.monitor.of_rows import segment_of
+from polars_outliers.windows.usual.lanes import FEWEST_POINTS, PLAIN, Rules
+
+_BULK_ROWS, _BULK_SHARE, _SEEN_SHARE = 5, 0.01, 0.002
+_KNOWN_WINDOWS, _REMEMBERED = 3, 56  # a value seen in so many of so many is not new
+_STEADY_WINDOWS, _MOST_ABSENT = 20, 2
+_LOST_ROWS = 9.0  # expected at the value's low share: chance leaves none once in 8,000
+_LEAST_SHARE_MOVE = 0.13  # as an angle: from 10% to 3.6% or 19%
+_USUAL_FORM = 0.02
+_NAMED = 3
+
+value, n, of, number = pl.col("value"), pl.col("n"), pl.col("of"), pl.col("number")
+_LANE = ("group", "value")
+
+
+def in_sequence(
+    judge: Judge, values: pl.DataFrame, on_holidays: bool
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The values lane after lane, and the windows that have any. `number` counts a group's."""
+    feed, dates = judge.feed, judge.dates
+    skipped = (dates.excluded if on_holidays else dates.excluded | dates.holidays)[feed.slots]
+    values = values.select(pl.col("cell").cast(pl.Int64), value, n, of).filter(
+        ~skipped[values["cell"].to_numpy()]
+    )
+    windows = values.select("cell", of).unique("cell").sort("cell")
+    cells = windows["cell"].to_numpy()
+    windows = windows.with_columns(group=feed.groups.ids[cells], era=dates.eras[feed.slots[cells]])
+    windows = windows.with_columns(number=pl.int_range(pl.len()).over("group"))
+    return values.join(windows.drop("of"), "cell").sort(*_LANE, "cell"), windows
+
+
+def new_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
+    seen, windows = in_sequence(
+        judge, values.filter((n >= _SEEN_SHARE * of) | (n == n.max().over("cell"))), True
+    )
+    opens = (number.diff() != 1).fill_null(True) | pl.struct(_LANE).ne_missing(
+        pl.struct(_LANE).shift()
+    )
+    enough = (
+        pl.when(number < _KNOWN_WINDOWS * 7)
+        .then(number.shift())
+        .otherwise(number.shift(_KNOWN_WINDOWS))
+    )
+    era_before = windows.select("cell", before=pl.col("era").shift().over("group"))
+    seen = seen.join(era_before, "cell", maintain_order="left").with_columns(
+        run=opens.cum_sum(), is_known=(enough.over(_LANE) >= number - _REMEMBERED).fill_null(False)
+    )
+    began = {
+        key: pl.col(key).first().over("run") for key in ("number", "cell", "before", "is_known")
+    }
+    new = seen.filter(
+        ~began["is_known"],
+        number < began["number"] + judge.patience,
+        pl.col("era") == began["before"],
+    )
+    ranked = new.filter(n >= _BULK_ROWS).sort("n", "value", descending=[True, False])
+    largest = ranked.group_by("cell").agg(
+        n.first(),
+        share=n.sum() / of.first(),
+        names=value.cast(pl.String).head(_NAMED),
+        count=pl.len(),
+    )
+    rules = Rules(PLAIN, least=0.09, is_fault=True, side=1)
+    metric = Metric(
+        "new_value", name, "share of the commonest new value", rules, to_share, 3 * judge.columns
+    )
+    angles, noise = in_angles(judge.per_cell(largest, "n", 0), judge.per_cell(windows, "of"))
+    angles[windows.filter(number < 2)["cell"].to_numpy()] = np.nan  # when all values are new
+    found = judge.of_cells(metric, angles, 0.6 * noise).join(
+        largest, "cell", "left", maintain_order="left"
+    )
+    return explained(
+        only_where(found, pl.col("observed") >= _BULK_SHARE),
+        lambda row: (
+            f"{name} has the new value{_listed(row, values)} in {percent(row['share'])} of rows"
+        ),
+    )
+
+
+def _listed(row: dict[str, Any], values: pl.DataFrame) -> str:
+    names = ", ".join(map(repr if values["value"].dtype == pl.String else str, row["names"]))
+    more = row["count"] - len(row["names"])
+    return f"{'s' * (row['count'] > 1)} {names}{f' and {more:,} more' * (more > 0)}"
+
+
+def lost_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
+    """A gap in a value that has seldom had one, long enough that chance cannot explain it."""
+    seen, windows = in_sequence(judge, values, False)
+    seen = seen.filter(pl.len().over(_LANE) > FEWEST_POINTS)
+    span = pl.min_horizontal(pl.int_range(pl.len()), _STEADY_WINDOWS)
+    gaps = (number.diff().fill_null(1) - 1).clip(upper_bound=judge.patience)
+    recent = {"window_size": _STEADY_WINDOWS, "min_samples": 1}
+    own = {
+        "span": span,
+        "absent": (gaps > 0).cast(pl.Int32).rolling_sum(**recent),  # type: ignore[arg-type]
+        "longest": gaps.rolling_max(**recent),  # type: ignore[arg-type]
+        "low_share": (n / of).rolling_quantile(0.1, "lower", **recent),  # type: ignore[arg-type]
+        "usual": (n / of).rolling_median(**recent),  # type: ignore[arg-type]
+        "back": number.shift(-1).fill_null(2**62),
+    }
+    last = seen.with_columns(**{key: one.over(_LANE) for key, one in own.items()})
+    last = last.filter(pl.col("back") > number + 1, pl.col("span") >= FEWEST_POINTS)
+    # A value that is often away, as on weekends, may be so for somewhat longer.
+    is_steady = pl.col("absent") * _STEADY_WINDOWS <= _MOST_ABSENT * pl.col("span")
+    last = last.with_columns(grace=pl.when(is_steady).then(0).otherwise(2 * pl.col("longest") + 1))
+    steps = pl.int_ranges(
+        number + 1, pl.min_horizontal("back", number + 1 + pl.col("grace") + judge.patience)
+    )
+    absent = last.select(
+        *_LANE, "low_share", "usual", "grace", "era", left=number, number=steps
+    ).explode("number")
+    absent = absent.join(windows, ["group", "number", "era"]).sort(*_LANE, "number")
+    cells, gap = absent["cell"].to_numpy(), (*_LANE, "left")
+    needed = _LOST_ROWS + np.log(judge.groups_at(cells))
+    score = (pl.col("low_share") * of).cum_sum().over(gap) / pl.Series(needed)
+    lost = absent.with_columns(score=score.sqrt(), first=pl.col("cell").first().over(gap))
+    lost = lost.filter(
+        pl.col("score") > judge.threshold,
+        number > pl.col("left") + pl.col("grace"),
+        pl.col("usual") >= _BULK_SHARE / 2,
+    )
+    found = (
+        lost.sort("usual", "value", descending=[True, False])
+        .group_by("cell")
+        .agg(
+            pl.max("score"),
+            pl.first("first"),
+            expected=pl.sum("usual"),
+            names=value.cast(pl.String).head(_NAMED),
+            count=pl.len(),
+        )
+    )
+    labels = {"kind": "lost_value", "column": name, "metric": "share of steady values"}
+    found = found.with_columns(
+        share="expected",
+        observed=0.0,
+        flagged=True,
+        **{key: pl.lit(text) for key, text in labels.items()},
+    )
+    return explained(
+        found,
+        lambda row: (
+            f"{name} lacks the value{_listed(row, values)}, usually {percent(row['expected'])} of rows"
+        ),
+    )
+
+
+def shares(judge: Judge, values: pl.DataFrame, name: str, expected_rows: Floats) -> pl.DataFrame:
+    """A steady value's share. If the other values kept their rows, it is that segment's volume."""
+    is_common = (pl.len() > FEWEST_POINTS) & ((n / of).max() >= np.sin(_LEAST_SHARE_MOVE) ** 2)
+    lanes, points = judge.dense(values.select("cell", value, n, of), ["value"], is_common)
+    cells = points["cell"].to_numpy()
+    metric = Metric(
+        "distribution",
+        name,
+        "share of one value",
+        Rules(PLAIN, _LEAST_SHARE_MOVE),
+        to_share,
+        100 * judge.columns,
+    )
+    found = judge.of_lanes(
+        metric,
+        lanes,
+        cells,
+        *in_angles(points["n"].to_numpy(), judge.per_cell(values, "of")[cells]),
+    )
+    points = points.with_columns(
+        is_steady=(
+            (n > 0).cum_sum() - (n > 0) >= 0.4 * pl.int_range(pl.len()).clip(FEWEST_POINTS * 2)
+        ).over("lane")
+    )
+    found = found.hstack(
+        points[found["place"]].select("is_steady", segment=segment_of(name))
+    ).filter("is_steady")
+    now, usual, cells = pl.col("observed"), pl.col("expected"), found["cell"].to_numpy()
+    growth = pl.Series(judge.feed.rows[cells] / np.maximum(expected_rows[cells], 1))
+    of_the_rest = (growth * (1 - now) / (1 - usual)).log().abs()
+    found = found.with_columns(
+        is_volume=(2 * of_the_rest < growth.log().abs()).fill_null(False)
+        & ((now > usual) == (growth > 1)),
+        rows=pl.Series(judge.feed.rows[cells]) * now,
+        usual_rows=pl.Series(expected_rows[cells]) * usual,
+    )
+    found = found.sort(
+        "is_volume",
+        (now / usual.clip(1e-3)).log().abs() * (now - usual).abs(),
+        "segment",
+        descending=True,
+    ).unique("cell", keep="first")
+    by_volume = found.filter("is_volume").with_columns(
+        kind=pl.lit("volume"),
+        column=None,
+        observed="rows",
+        expected="usual_rows",
+        low=None,
+        high=None,
+        metric=pl.lit("rows"),
+    )
+    if judge.method.side or judge.method.min_change:
+        change = pl.col("observed") / pl.col("expected") - 1
+        by_volume = by_volume.filter(
+            change * judge.method.side >= 0, change.abs() > judge.method.min_change
+        )
+    return pl.concat(
+        [
+            explained(
+                by_volume,
+                lambda row: (
+                    f"about {row['observed']:,.0f} rows where {row['segment']}, expected about {row['expected']:,.0f}"
+                ),
+            ),
+            explained(
+                found.filter(~pl.col("is_volume")),
+                lambda row: (
+                    f"{row['segment']} in {percent(row['observed'])} of rows, usually {percent(row['expected'])}"
+                ),
+            ),
+        ]
+    )
+
+
+def formats(
+    judge: Judge, table: pl.DataFrame, name: str, values: pl.DataFrame | None
+) -> pl.DataFrame:
+    """`values` are the column's own, if it is a category."""
+    is_bulk = (n >= _BULK_ROWS) & (n >= _USUAL_FORM * of)
+    lanes, points = judge.dense(table, ["aspect", "value"], is_bulk.any())
+    cells, rules = points["cell"].to_numpy(), Rules(PLAIN, least=0.14, is_fault=True, side=1)
+    metric = Metric("format", name, "share of one form", rules, to_share, 30 * judge.columns)
+    found = judge.of_lanes(
+        metric, lanes, cells, *in_angles(points["n"].to_numpy(), judge.per_cell(table, "of")[cells])
+    )
+    found = found.hstack(
+        points[found["place"]].select("lane", "aspect", value, "distinct", "example", "group")
+    )
+    now, usual = pl.col("observed"), pl.col("expected")
+    # One new value is no new form, unless it is an old one spelled another way.
+    is_form = (
+        pl.col("distinct").sum().over("cell", "aspect") > 1 if values is not None else pl.lit(True)
+    )
+    is_form |= pl.Series(
+        [_is_variant(row, values) for row in found.iter_rows(named=True)], dtype=pl.Boolean
+    )
+    is_form &= (usual < _USUAL_FORM) | (now > usual + 0.4)
+    is_form &= ~pl.Series(
+        [_has_grown(row, table) for row in found.iter_rows(named=True)], dtype=pl.Boolean
+    )
+    found = found.with_columns(is_form=is_form).filter(
+        pl.col("is_form").first().over("lane", "first")
+    )
+    found = found.with_columns(
+        share=(now - usual).sum().over("cell", "aspect"),
+        rank=pl.col("aspect").replace_strict({"case": 1.04, "pattern": 1.02, "length": 1.0}),
+    )
+    found = found.sort(pl.col("share") * pl.col("rank"), now, value, descending=True).unique(
+        "cell", keep="first"
+    )
+
+    def reason(row: dict[str, Any]) -> str:
+        change = {"case": "letter case", "pattern": "pattern", "length": "length"}[row["aspect"]]
+        return f"{name} has another {change} in {percent(row['share'])} of rows, as in {row['example'][:60]!r}"
+
+    return explained(found, reason)
+
+
+def _is_variant(row: dict[str, Any], values: pl.DataFrame | None) -> bool:
+    if values is None or row["example"] is None:
+        return False
+    earlier = values.filter(pl.col("cell") < row["first"], value != row["example"])[
+        "value"
+    ].unique()
+    plain = (
+        pl.concat([earlier, pl.Series([row["example"]])])
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.replace_all(r"[\W_]", "")
+    )
+    return plain[-1] in plain[:-1]
+
+
+def _has_grown(row: dict[str, Any], table: pl.DataFrame) -> bool:
+    """Running numbers gain a digit."""
+    if row["aspect"] != "length" or not any(map(str.isdigit, row["example"] or "")):
+        return False
+    return not table.filter(
+        pl.col("cell") < row["first"], aspect="length", value=str(int(row["value"]) - 1)
+    ).is_empty()

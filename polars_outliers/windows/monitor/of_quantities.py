@@ -1,0 +1,202 @@
+"""Findings about a quantity: its size, an odd value that fills it, and its distribution."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_outliers.columns.numbers import about, are_placeholders, exactly, percent
+from polars_outliers.runtime.groups import Groups
+from polars_outliers.windows.monitor.judge import (
+    Judge,
+    Metric,
+    explained,
+    in_angles,
+    only_where,
+    to_share,
+)
+from polars_outliers.windows.monitor.measures import PARTS, SEGMENT_ROWS, Measures
+from polars_outliers.windows.monitor.of_rows import segment_of
+from polars_outliers.windows.usual.lanes import FEWEST_POINTS, PLAIN, Rules
+
+_LEAST_FACTOR, _LEAST_IN_A_SEGMENT = 1.1, 3.0
+_STEADY = 0.5  # of the earlier windows, for a segment to be judged
+_MOST_OF_THE_ROWS = 0.85  # past this, a segment is the whole table
+_BULK_ROWS, _BULK_SHARE, _STUCK_SHARE = 4, 0.008, 0.15
+_FAR_WIDTHS, _FAR_FACTOR = 10.0, 20.0  # from the usual middle 80%
+_EARLIER = 28  # windows
+_LEAST_SHIFT, _LEAST_IN_A_TAIL = 0.3, 0.8  # in half widths of the middle 80%
+_PART_NAMES = ("lowest 5%", "lower third", "middle third", "upper third", "highest 5%")
+
+
+def scale(judge: Judge, measures: Measures, name: str, place: int) -> Iterator[pl.DataFrame]:
+    numbers, method = measures.numbers[name], judge.method
+    least = max(np.log(_LEAST_FACTOR), np.log1p(method.min_change))
+    rules = Rules(PLAIN, least, is_fault=True, side=method.side)
+    sized, scatter = judge.per_cell(numbers, "sized"), judge.per_cell(numbers, "scatter")
+    # A few rows show too little of their own scatter.
+    noise = 1.15 * (scatter + 1 / np.maximum(sized, 1)) / np.sqrt(np.maximum(sized, 1))
+    metric = Metric("scale", name, "typical size", rules, _exp, 3 * judge.columns)
+    whole = judge.of_cells(metric, judge.per_cell(numbers, "size"), np.nan_to_num(noise, nan=1.0))
+    rules = rules._replace(least=max(np.log(_LEAST_IN_A_SEGMENT), least))
+    metric = metric._replace(rules=rules, tests=300 * judge.columns)
+    parts = [
+        _in_segments(judge, metric, values, category, f"size {place}")
+        for category, values in measures.values.items()
+    ]
+    if parts and len(segments := pl.concat(parts)):
+        best = segments.sort("weight", "segment", descending=[True, False]).unique(
+            "cell", keep="first"
+        )
+        # Where some category's segments have all changed, so has the table.
+        best = best.filter(
+            (pl.col("share") < _MOST_OF_THE_ROWS)
+            | ~pl.col("cell").is_in(whole.filter("flagged")["cell"].implode())
+        )
+        moved = (pl.col("observed") / pl.col("expected")).log().abs()
+        of_whole = whole.filter("flagged").select("cell", whole=moved)
+        best = best.join(of_whole, "cell", "left").filter(
+            moved > 1.3 * pl.col("whole").fill_null(0)
+        )
+        whole = only_where(whole, ~pl.col("cell").is_in(best["cell"].implode()))
+        yield explained(best, _scale_reason)
+    yield explained(whole, _scale_reason)
+
+
+def _exp(logs: Any) -> Any:
+    return np.exp(np.minimum(logs, 700))
+
+
+def _in_segments(
+    judge: Judge, metric: Metric, values: pl.DataFrame, category: str, size: str
+) -> pl.DataFrame:
+    """Per cell, the category's largest segment that changed, and the `share` of all that did."""
+    groups, lane = judge.feed.groups, ("group", "value")
+    points = values.filter(pl.col("n") >= SEGMENT_ROWS, pl.col(size).is_finite()).select(
+        "cell", "value", "n", "of", size=pl.col(size).cast(pl.Float64).log()
+    )
+    points = points.with_columns(group=groups.ids[points["cell"].to_numpy()])
+    points = points.filter(pl.len().over(lane) > FEWEST_POINTS).sort(*lane, "cell")
+    lanes = Groups.of_sizes(
+        points.select(pl.struct(lane).rle().struct.field("len")).to_series().to_numpy()
+    )
+    cells, rows = points["cell"].to_numpy().astype(np.int64), points["n"].to_numpy()
+    found = judge.of_lanes(metric, lanes, cells, points["size"].to_numpy(), 0.5 / np.sqrt(rows))
+    places = found["place"].to_numpy()
+    filled = np.cumsum(judge.feed.rows > 0)
+    is_steady = lanes.positions[places] >= _STEADY * (
+        filled[cells[places]] - filled[cells[lanes.starts[lanes.ids[places]]]]
+    )
+    found = found.hstack(
+        points[places].select(segment=segment_of(category), share=pl.col("n") / pl.col("of"))
+    ).filter(is_steady)
+    weight = pl.col("share") * (pl.col("observed") / pl.col("expected")).log().abs()
+    more = pl.len().over("cell").cast(pl.Int64) - 1
+    found = found.sort("share", "segment", descending=[True, False]).with_columns(
+        pl.col("share").sum().over("cell"), weight=weight.sum().over("cell") * 0.97**more, more=more
+    )
+    return found.unique("cell", keep="first")
+
+
+def _scale_reason(row: dict[str, Any]) -> str:
+    factor = row["observed"] / row["expected"]
+    power = 10 ** round(np.log10(factor))
+    factor = power if power != 1 and abs(np.log(factor / power)) < 0.15 else factor
+    change = (
+        f"{about(float(f'{factor:.2g}') if factor > 2 else factor)} times"
+        if factor > 0.5
+        else f"1/{about(float(f'{1 / factor:.2g}'))} of"
+    )
+    where = f" where {row['segment']}" if row.get("segment") else ""
+    where += f" and in {row['more']} more" if row.get("more") else ""
+    return f"{row['column']} is {change} its usual size{where}"
+
+
+def sentinel(judge: Judge, measures: Measures, name: str) -> pl.DataFrame:
+    """Its `share` is its own, over that of the usual commonest value."""
+    numbers, value, n = measures.numbers[name].sort("cell"), pl.col("value"), pl.col("n")
+    numbers = numbers.with_columns(
+        group=judge.feed.groups.ids[numbers["cell"].to_numpy()], top=pl.col("top") / n
+    )
+    # A long look back, so that a lasting fault does not become the usual range.
+    earlier = (
+        pl.col("low", "high", "top")
+        .shift()
+        .rolling_median(4 * _EARLIER, min_samples=1)
+        .over("group")
+    )
+    numbers = numbers.select("cell", "least", "greatest", earlier, of=n)
+    repeated = measures.repeated[name].join(numbers, "cell")
+    low, high, share = pl.col("low"), pl.col("high"), n / pl.col("of")
+    is_far = (value < low - _FAR_WIDTHS * (high - low)) | (
+        value
+        > pl.max_horizontal(high + _FAR_WIDTHS * (high - low), _FAR_FACTOR * high * (low < high))
+    )
+    is_extreme = (value == pl.col("least")) | (value == pl.col("greatest"))
+    is_odd = (
+        pl.Series(are_placeholders(repeated["value"].to_numpy()))
+        | (value == 0)
+        | (is_extreme & is_far)
+    )
+    is_odd |= (share >= _STUCK_SHARE) & (share > 2 * pl.col("top")) & (n >= 2 * _BULK_ROWS)
+    repeated = repeated.with_columns(is_odd=is_odd & (n >= _BULK_ROWS) & (share >= _BULK_SHARE))
+    lanes, points = judge.dense(repeated, ["value"], pl.col("is_odd").any())
+    cells = points["cell"].to_numpy()
+    rules = Rules(PLAIN, least=0.08, is_fault=True, side=1)
+    metric = Metric("sentinel", name, "share of one value", rules, to_share, 3 * judge.columns)
+    angles, noise = in_angles(points["n"].to_numpy(), judge.per_cell(numbers, "of")[cells])
+    # A value that was never listed has less noise than a usual share.
+    found = judge.of_lanes(metric, lanes, cells, angles, 0.6 * noise)
+    found = found.hstack(
+        points[found["place"]].select(
+            value.cast(pl.String).cast(pl.Float64), "is_odd", "top", "lane"
+        )
+    )
+    found = found.filter(pl.col("is_odd").first().over("lane", "first") | pl.col("is_odd"))
+    found = found.sort("score", "value", descending=True).unique("cell", keep="first")
+    return explained(
+        found.with_columns(
+            share=pl.col("observed") / pl.col("top"), metric="share of " + value.cast(pl.String)
+        ),
+        lambda row: (
+            f"{name} is {exactly(row['value'])} in {percent(row['observed'])} of rows, usually {percent(row['expected'])}"
+        ),
+    )
+
+
+def distribution(
+    judge: Judge, measures: Measures, name: str, centre: float, spread: float
+) -> Iterator[pl.DataFrame]:
+    numbers, tests = measures.numbers[name], 30 * judge.columns
+    rows = judge.per_cell(numbers, "n")
+
+    def to_units(scaled: Any) -> Any:
+        return centre + spread * np.sinh(np.clip(scaled, -80, 80))
+
+    for place, (start, stop) in enumerate(pairwise(PARTS)):
+        rules = Rules(PLAIN, _LEAST_SHIFT if stop - start > 0.1 else _LEAST_IN_A_TAIL)
+        metric = Metric(
+            "distribution", name, f"mean of the {_PART_NAMES[place]}", rules, to_units, tests
+        )
+        values = np.where(
+            rows * (stop - start) >= 2, judge.per_cell(numbers, f"part {place}"), np.nan
+        )
+        yield explained(
+            judge.of_cells(metric, values, 0.4 / np.sqrt(rows * (stop - start))), _part_reason
+        )
+    metric = Metric(
+        "distribution", name, "share negative", Rules(PLAIN, least=0.1), to_share, tests
+    )
+    yield explained(
+        judge.of_cells(metric, *in_angles(judge.per_cell(numbers, "negative"), rows)),
+        lambda row: (
+            f"{name} is negative in {percent(row['observed'])} of rows, usually {percent(row['expected'])}"
+        ),
+    )
+
+
+def _part_reason(row: dict[str, Any]) -> str:
+    gap, part = row["observed"] - row["expected"], row["metric"].removeprefix("mean of ")
+    return f"{part} of {row['column']} is about {about(row['observed'], gap)}, usually {about(row['expected'], gap)}"
