@@ -66,6 +66,7 @@ class Judgement:
     shortfall: str | None = None  # why the scores say too little
     # A flagged unit's distribution beside the usual one, if it has one.
     distributions: Callable[[pl.DataFrame], pl.DataFrame | None] = lambda _: None
+    metrics: pl.DataFrame | None = None  # every measurement behind the units, with its band
 
 
 class Edits(NamedTuple):
@@ -79,6 +80,7 @@ class Bound(ABC):
     """A method whose columns are resolved and checked. It runs, fits and scores."""
 
     unit: ClassVar[str]  # what gets a verdict, in the user's words
+    aspects: ClassVar[tuple[str, ...]] = ()  # the result columns that tell a unit's findings apart
     scope: Scope
 
     def __init__(
@@ -130,6 +132,10 @@ class Bound(ABC):
     def unit_of_row(self) -> dict[str, pl.Expr]:
         """Beside the keys, the result columns that tell which unit an input row is in."""
         return {}
+
+    def blames(self, findings: pl.DataFrame, own: Callable[[str], pl.Expr]) -> pl.Expr:
+        """Of a unit's rows, each beside a finding: those that it is about. `own` is a row's column."""
+        return pl.lit(True)
 
     def fit(self, source: Source) -> Fitted:
         raise ModelError(

@@ -23,6 +23,9 @@ class Method:
     column_options: ClassVar[tuple[str, ...]]  # every option that names columns
     scoring_options: ClassVar[tuple[str, ...]] = ("suffix",)  # those that a model leaves open
     results: ClassVar[Mapping[str, pl.DataType]]  # every column that it can add
+    is_causal: ClassVar[bool] = (
+        False  # it learns from each call's past, and clean data has no flags
+    )
     only_with: ClassVar[Mapping[str, str]] = {}  # those of them that need some `output`
 
     group_by: Columns | None = None

@@ -41,6 +41,8 @@ class Outcome:
     shapes: list[tuple[pl.DataFrame, pl.DataFrame]] = field(default_factory=list)
     added: list[str] = field(default_factory=list)  # the method's own columns among the findings'
     per_row: bool = True  # whether a finding is one of the source's rows
+    notes: list[str] = field(default_factory=list)
+    metrics: pl.DataFrame | None = None  # every measurement, with its band
 
 
 def conclude(
@@ -58,6 +60,11 @@ def conclude(
         f"{flagged:,} of {judged:,} {noun}{'s' * (judged != 1)} flagged"
         f"{f' ({percent(flagged / judged)})' if flagged else ''}, {rule.tolerance} allowed"
     )
+    if bound.aspects:
+        judged = (
+            len(units.select(*map(by_name, bound.keys), *bound.unit_of_row()).unique()) - unjudged
+        )
+        tally = f"{flagged or 'no'} finding{'s' * (flagged != 1)} in {judged:,} {noun}{'s' * (judged != 1)}"
     shortfall = shortfall or _shortfall(rule, bound, judgement, rows, unjudged)
     # With too little judged, only what would fail even if all the rest were normal counts.
     if not rule.tolerates(flagged, len(units) if shortfall else judged):
@@ -75,7 +82,12 @@ def conclude(
         for unit in charted.head(_CHARTED_WINDOWS).iter_slices(1)
         if (shares := judgement.distributions(unit)) is not None
     ]
-    carried = [name for name in units.columns if name not in bound.added]
+    added = [
+        name
+        for name in units.columns
+        if name in bound.added or not (bound.method.per_row or name in bound.keys)
+    ]
+    carried = [name for name in units.columns if name not in added]
     identity = [name for name in carried if name in bound.reads or not is_result(name)]
     identity += bound.unit_of_row()
     return Outcome(
@@ -84,25 +96,27 @@ def conclude(
         judged,
         unjudged,
         findings,
-        identity,
+        [*identity, *bound.aspects],
         bound.reads,
         findings.lazy() if rule.method.per_row else _rows_of(findings, identity, bound, rows),
         units["outlier_score"].drop_nulls().to_numpy(),
         judgement.cuts,
         shapes,
-        list(bound.added),
+        added,
         rule.method.per_row,
+        metrics=judgement.metrics,
     )
 
 
 def _rows_of(units: pl.DataFrame, on: list[str], bound: Bound, rows: pl.LazyFrame) -> pl.LazyFrame:
     columns = rows.collect_schema().names()
-    renames = set_aside(columns, list(bound.added))
+    renames = set_aside(columns, [name for name in units.columns if name not in bound.keys])
     rows = rows.select(
         *(by_name(name).alias(renames.get(name, name)) for name in columns), **bound.unit_of_row()
     )
     keys = list(map(by_name, on))
     joined = rows.join(units.lazy(), keys, nulls_equal=True, maintain_order="left", coalesce=True)
+    joined = joined.filter(bound.blames(units, lambda name: by_name(renames.get(name, name))))
     return joined if len(units) else joined.clear()
 
 
@@ -122,12 +136,19 @@ def _shortfall(
     units, noun = judgement.units, bound.unit
     if units.is_empty() or ("n_rows" in bound.added and not units["n_rows"].sum()):
         return "there are no rows to judge"
-    measured = [n for n in bound.reads if n not in bound.keys + bound.columns.get("time", [])]
+    # A method that tells kinds of finding apart has one for nulls.
+    measured = [
+        n
+        for n in bound.reads
+        if n not in bound.keys + bound.columns.get("time", []) and not bound.aspects
+    ]
     # A row with no values is unjudged, which is reported below. A window of them has a score.
     allowed = replace(rule, max_unjudged_share=1) if rule.method.per_row else rule
     if shortfall := missing_values(allowed, rows, measured) or judgement.shortfall:
         return shortfall
-    if unjudged / len(units) > rule.max_unjudged_share or unjudged == len(units):
+    if (
+        unjudged / len(units) > rule.max_unjudged_share and not rule.method.is_causal
+    ) or unjudged == len(units):
         reasons = units.filter(pl.col("outlier_score").is_null())["outlier_reason"]
         usual = reasons.mode().sort()[0].removeprefix("not judged: ")
         return f"{unjudged:,} of {len(units):,} {noun}s could not be judged ({usual})"
@@ -171,4 +192,6 @@ def worst(outcomes: list[Outcome]) -> Outcome:
         [shape for outcome in outcomes for shape in outcome.shapes][:_CHARTED_WINDOWS],
         first.added,
         first.per_row,
+        list(dict.fromkeys(note for outcome in outcomes for note in outcome.notes)),
+        outcomes[0].metrics,
     )

@@ -89,7 +89,9 @@ class OutlierCheck(pa.Check):
             return [f"{outcome.status}: {outcome.message}"]
         if outcome.status is Status.PASSED or "n_rows" not in outcome.added:
             return []
-        empty = outcome.findings.filter(pl.col("n_rows") == 0)
+        has_no_rows = pl.col("n_rows") == 0
+        is_lost = pl.col("kind") == "lost_value" if "kind" in outcome.added else False
+        empty = outcome.findings.filter(has_no_rows | is_lost)
         return [
             f"{', '.join(str(key) for key in keys if key is not None)}: {reason}"
             for *keys, reason in to_rows(empty[[*outcome.identity, "outlier_reason"]])

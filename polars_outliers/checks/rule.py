@@ -29,7 +29,7 @@ class Rule:
                 "contamination or top flags a fixed share of any data, so a check with it says "
                 "nothing. Leave it out (of the model too), and set max_share."
             )
-        if not self.features:
+        if not self.features and not self.method.is_causal:
             raise OptionError(
                 "A check must name its features, so that a column which is added or lost cannot "
                 "change what it means."
@@ -53,7 +53,7 @@ class Rule:
 
     def __str__(self) -> str:
         subject = f"{self.method.name}{' model' * bool(self.fitted)}"
-        return f"{subject} on {', '.join(map(str, self.features))}"
+        return f"{subject} on {', '.join(map(str, self.features)) or 'every column'}"
 
 
 def require_tolerances(
@@ -77,6 +77,8 @@ def make_rule(source: ModelSource, features: Columns | None, **options: Any) -> 
         method, fitted = make_method(source, features, **options), None
     else:
         method, fitted = scoring_call(source, **options)
+    if method.is_causal and tolerances.get("max_share") is None:
+        tolerances["max_count"] = tolerances.get("max_count") or 0
     rule = Rule(method.with_defaults("suffix", "output"), fitted, **tolerances)
     if fitted and features is not None and set(as_list(features)) != set(rule.features):
         raise OptionError(f"The model judges {rule.features}. Leave features out.")

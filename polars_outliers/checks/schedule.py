@@ -1,7 +1,7 @@
 """Which time a check judges, and which time it compares that with."""
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -13,11 +13,22 @@ from polars_outliers.columns.results import WINDOW_START
 from polars_outliers.columns.types import check_time_type
 from polars_outliers.columns.values import fits_python, time_text
 from polars_outliers.errors import OptionError
+from polars_outliers.limits import YEARS
 from polars_outliers.options import Method, require
-from polars_outliers.windows.clock import HOUR, Clock
-from polars_outliers.windows.options import Moment, parse_moment
+from polars_outliers.windows.clock import DAY, HOUR, Clock
+from polars_outliers.windows.monitor import Monitor
+from polars_outliers.windows.options import (
+    DATE_OPTIONS,
+    Moment,
+    excluded_span,
+    holidays_of,
+    parse_moment,
+)
 
 ALL_EARLIER = "all"
+# What is usual is learned from three spans, of four weeks or of 28 windows, and part of a fourth.
+_SPANS, _SPAN_WINDOWS = 3, 28
+_HOLIDAY_YEARS = 30  # for a period with no start
 
 
 class Period(NamedTuple):
@@ -39,6 +50,8 @@ class Schedule:
     recent: str | None = None
     baseline: str | None = None
     exclude: tuple[Any, ...] = ()
+    accept: tuple[Any, ...] = ()
+    holidays: str | None = None
 
     def __post_init__(self) -> None:
         require("time", self.time, isinstance(self.time, str), "a column's name")
@@ -54,8 +67,12 @@ class Schedule:
             require("time_zone", self.time_zone, False, "a zone such as 'Europe/Paris'")
         for moment in filter(None, (self.start, self.end)):
             parse_moment("start and end", moment)
-        for incident in self.exclude:
-            _incident_span(incident)
+        self.watching([])
+
+    def watching(self, features: list[str]) -> Monitor:
+        """What a check of any method asks as well: that rows came, and have their values."""
+        shared = {name: getattr(self, name) for name in ("time", "every", *DATE_OPTIONS)}
+        return Monitor(features, kinds=["volume", "nulls"], **shared)
 
 
 def _is_duration(span: object, may_be_zero: bool) -> bool:
@@ -65,19 +82,6 @@ def _is_duration(span: object, may_be_zero: bool) -> bool:
     except pl.exceptions.PolarsError:
         return False
     return later is not None and (later >= origin if may_be_zero else later > origin).item()
-
-
-def _incident_span(incident: Any) -> tuple[datetime, datetime]:
-    """A date covers its whole day, and a pair everything from the first to the last."""
-    pair = incident if isinstance(incident, list) else [incident] * 2
-    require("exclude", incident, len(pair) == 2, "a list of dates and [first, last] pairs")
-    first, last = (parse_moment("exclude", moment) for moment in pair)
-    is_day = len(str(pair[1])) <= len("2026-03-01")
-    last = last if last.year < 9999 else last.replace(year=9998)  # "for ever", with room to add
-    stop = last + (timedelta(days=1) if is_day else timedelta(microseconds=1))
-    in_order = first.replace(tzinfo=None) < stop.replace(tzinfo=None)
-    require("exclude", incident, in_order, "in order, from first to last")
-    return first, stop
 
 
 class Timeline:
@@ -92,8 +96,9 @@ class Timeline:
         self.first = None if schedule.start is None else self.moment(schedule.start)
         self.incidents = [
             (self.floor(self.moment(first)), self.ceiling(self.moment(stop)))
-            for first, stop in map(_incident_span, schedule.exclude)
+            for first, stop in map(excluded_span, schedule.exclude)
         ]
+        self.accepted = [self.floor(self.moment(moment)) for moment in schedule.accept]
 
     def moment(self, value: Moment) -> int:
         """A column with no zone holds the times of `time_zone`, or else of this machine."""
@@ -136,6 +141,37 @@ class Timeline:
             return Period(None, period.start)
         return Period(self.floor(self.shift(period.start, f"-{span}")), period.start)
 
+    def remembered(self, period: Period) -> Period:
+        """The period, with enough of the time before it to tell what is usual.
+
+        The start moves in steps, so that the nights between two steps share one backtest.
+        """
+        if period.start is None or self.schedule.baseline:
+            return Period(self.before(period).start, period.end)
+        step = max(_SPAN_WINDOWS * self.clock.usual_length, 7 * DAY)
+        return Period(
+            self.floor(max(period.start // step - _SPANS, YEARS[0] // step + 1) * step), period.end
+        )
+
+    def starts(self, period: Period) -> pl.Series:
+        """Of the windows in a period that has both ends."""
+        assert period.start is not None and period.end is not None
+        moments = np.arange(period.start, period.end, self.clock.length // 2)
+        return self.clock.to_times(np.unique(self.clock.floor(moments)))
+
+    def is_excused(self, window_start: pl.Expr, period: Period) -> pl.Expr:
+        """Whether a window is excluded, or on a holiday."""
+        spans = (window_start.dt.epoch("us").is_between(*span, "left") for span in self.incidents)
+        excused, code = pl.any_horizontal(False, *spans), self.schedule.holidays
+        if not code or self.clock.length > DAY:
+            return excused
+        last = self.as_datetime(period.end or 0).year
+        first = (
+            last - _HOLIDAY_YEARS if period.start is None else self.as_datetime(period.start).year
+        )
+        listed = pl.Series(holidays_of(code, list(range(first, last + 1))), dtype=pl.Date)
+        return excused | window_start.dt.date().is_in(listed.implode())
+
     def within(self, period: Period) -> pl.Expr:
         """Plain comparisons, so that Parquet's statistics can skip files."""
         time, inside = by_name(self.schedule.time), by_name(self.schedule.time).is_not_null()
@@ -147,11 +183,11 @@ class Timeline:
     def outside_incidents(self) -> pl.Expr:
         return pl.all_horizontal(True, *(~self.within(Period(*span)) for span in self.incidents))
 
-    def wanted(self, name: str, period: Period, without_incidents: bool) -> pl.Expr:
-        """Whether a result column of times lies in the period."""
+    def wanted(self, name: str, period: Period) -> pl.Expr:
+        """Whether a result column of times lies in the period, and is not excluded."""
         time = by_name(name).dt.epoch("us")
         wanted = time.is_between(period.start or -(2**63), period.end, "left")
-        for span in self.incidents * without_incidents:
+        for span in self.incidents:
             wanted &= ~time.is_between(*span, "left")
         return wanted & (name != WINDOW_START or self._has_one_meaning(by_name(name)))
 
@@ -168,6 +204,9 @@ class Timeline:
         edges = [None if edge is None else self.as_datetime(edge) for edge in (start, period.end)]
         if start is not None and period.end is not None and start >= period.end:
             edges[0] = None  # nothing has closed yet, so there are no rows either
+        if method.timing.get("time"):  # a model's own dates still hold
+            given: dict[str, Any] = {name: getattr(self.schedule, name) for name in DATE_OPTIONS}
+            method = replace(method, **{name: own for name, own in given.items() if own})
         return method.during(edges[0], edges[1], self.clock.zone)
 
     def _literal(self, moment: int) -> pl.Expr:

@@ -50,7 +50,8 @@ class Check:
 
     @cached_property
     def schedule(self) -> Schedule | None:
-        own, timing = self.rule.method.timing, dict(self.timing)
+        method = self.rule.method
+        own, timing = method.timing, dict(self.timing)
         if own:
             if self.model and own["time"]:
                 for key in ("time", "every"):
@@ -59,7 +60,7 @@ class Check:
                 timing.setdefault("time_zone", own["time_zone"])
             if not own["time"] and set(timing) <= {"volume"}:
                 return None
-            timing.setdefault("volume", own["volume"])
+            timing.setdefault("volume", own.get("volume", True))
         elif timing and not self.model:
             timing.setdefault("baseline", ALL_EARLIER)
         if not timing:
@@ -67,12 +68,12 @@ class Check:
         if "time" not in timing or (own and not own["time"]):
             key = next(iter(self.timing))
             raise OptionError(f"{key} needs a time column: give time and every.")
-        if "baseline" in timing:
-            if self.model:
-                raise OptionError("baseline and model both say what is normal. Give only one.")
+        if "baseline" in timing and self.model:
+            raise OptionError("baseline and model both say what is normal. Give only one.")
+        if "baseline" in timing or method.is_causal:
             timing.setdefault("recent", timing.get("every", Schedule.every))
-        incidents = timing.pop("exclude", [])
-        return Schedule(**timing, exclude=tuple(as_list(incidents)))
+        lists = {key: tuple(as_list(timing.get(key))) for key in ("exclude", "accept")}
+        return Schedule(**timing | lists)
 
 
 class Config(NamedTuple):
@@ -141,7 +142,8 @@ def _read_check(table: dict[str, Any], folder: Path) -> Check:
     def part(keys: Any) -> dict[str, Any]:
         return {key: table[key] for key in keys if key in table}
 
-    require_tolerances(**part(TOLERANCES))
+    if model:
+        require_tolerances(**part(TOLERANCES))
     check = Check(
         str(name),
         Source(folder, **part(_SOURCE), spelling=Spelling(**part(_SPELLING))),

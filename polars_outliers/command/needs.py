@@ -24,7 +24,8 @@ def needs_of(method: Method, fitted: Fitted | None, is_check: bool = True) -> Ne
         named = getattr(method, option)
         are_names = all(isinstance(name, str) for name in as_list(named))
         require(option, named, are_names, "a column's name or a list of names")
-        roles |= dict.fromkeys(map(str, as_list(named)), _OF_OPTION[option])
+        need = Need.VALUE if option == "features" and method.is_causal else _OF_OPTION[option]
+        roles |= dict.fromkeys(map(str, as_list(named)), need)
     for name, role in (getattr(method, "roles", None) or {}).items():
         roles[name] = _OF_ROLE.get(role, Need.KEY)
     # Today's keys may all look like numbers, although the model's did not.

@@ -65,7 +65,7 @@ def run_check(check: Check, as_of: datetime, history: History) -> Result:
         result.fingerprints = fingerprints(_known_by(check, outcome), check.id)
         if outcome.status is Status.FAILED and check.severity == "warn":
             outcome = replace(outcome, status=Status.WARNED)
-        result.outcome = outcome
+        result.outcome, result.notes = outcome, result.notes + outcome.notes
     except ANY_FAILURE as error:  # the other checks must still run
         result.outcome, result.period_end = Outcome(Status.ERROR, cause_of(error)), None
     result.seconds = time.perf_counter() - began

@@ -12,6 +12,7 @@ Direction = Literal["both", "up", "down"]
 Moment = date | str
 Spans = Moment | list[Any] | tuple[Any, ...] | None
 Moments = Moment | list[Any] | tuple[Any, ...] | None
+DATE_OPTIONS = ("exclude", "holidays", "accept")
 _DAY_TEXT = len("2026-03-01")
 
 

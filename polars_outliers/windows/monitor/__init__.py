@@ -35,6 +35,7 @@ Findings = Literal["findings", "metrics"]
 @dataclass(frozen=True)
 class Monitor(InWindows):
     name = "monitor"
+    is_causal = True
     subject = "features"
     column_options = ("features", "group_by", "time")
     results = (

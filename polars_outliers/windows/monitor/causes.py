@@ -1,9 +1,14 @@
 """An incident moves many measurements. Keep the one that is its cause."""
 
+from collections.abc import Callable
+
 import polars as pl
+
+from polars_outliers.windows.monitor.of_quantities import STUCK_SHARE
 
 _STUCK = 1.5  # times the share of the usual commonest value
 _SMALL_FACTOR = 3.0  # a change of the rows' mix can move a quantity's size this much
+_SLIGHT = 0.4  # in logarithms: what a few odd values do to a typical size
 _EXPLAINED = 0.5  # of a change in volume, in logarithms
 
 kind, column, observed, expected = map(pl.col, ("kind", "column", "observed", "expected"))
@@ -28,7 +33,27 @@ def causes(found: pl.DataFrame) -> pl.DataFrame:
     # A change of mix becomes normal, and so must what it explained from the start.
     episodes = effects.filter("lasts", pl.col("cell") == pl.col("first"), kind == "scale")
     found = found.join(episodes, ["first", "kind", "column"], "anti", nulls_equal=True)
-    return found.join(effects, "place", "anti")
+    # Where whole rows went null, one finding names all their columns.
+    beside = pairs.filter(kind == "nulls", _other("kind") == "nulls", _same_rows())
+    others = beside.group_by("place").agg(others=_other("column").unique().sort().str.join(", "))
+    found = found.join(effects, "place", "anti").join(
+        others, "place", "left", maintain_order="left"
+    )
+    reason = pl.concat_str("reason", pl.lit("; so is ") + pl.col("others"), ignore_nulls=True)
+    return found.with_columns(reason=reason).drop("others")
+
+
+def _fills(sentinel: Callable[[str], pl.Expr], scale: Callable[[str], pl.Expr]) -> pl.Expr:
+    """Whether one value explains a change of size, and is not a usual value in another unit."""
+    is_stuck = (sentinel("share") > _STUCK) & (sentinel("observed") > STUCK_SHARE)
+    is_slight = (scale("observed") / scale("expected")).log().abs() < _SLIGHT
+    return is_stuck | is_slight | (scale("share").fill_null(1) < sentinel("observed"))
+
+
+def _same_rows() -> pl.Expr:
+    """Of two findings of nulls."""
+    share = pl.col("share")
+    return ((share == _other("share")) & (share > 0)) | (pl.col("segment") == _other("segment"))
 
 
 def _other(name: str) -> pl.Expr:
@@ -59,21 +84,14 @@ def _is_effect() -> pl.Expr:
         | (cause("new_value") & (change > 0) & (-(1 - its_share).log() > _EXPLAINED * change))
         | (cause("format", "new_value", "nulls") & ~is_whole)
         | (cause("volume") & ~its_whole & (is_whole | is_weaker)),
-        "nulls": cause("nulls") & (share == its_share) & (share > 0) & is_weaker,
-        "scale": (
-            cause("sentinel")
-            & same_column
-            & ((its_share > _STUCK) & (_other("observed") > 0.15) | (change.abs() < 0.4))
-        )
+        "nulls": cause("nulls") & _same_rows() & is_weaker,
+        "scale": (cause("sentinel") & same_column & _fills(_other, pl.col))
         | (
             cause("lost_value", "new_value", "volume")
             & (change.abs() < pl.lit(_SMALL_FACTOR).log())
         )
         | (cause("nulls") & same_column & (change.abs() < pl.lit(_SMALL_FACTOR).log())),
-        "sentinel": cause("scale")
-        & same_column
-        & ~((share > _STUCK) & (observed > 0.15))
-        & (its_change.abs() >= 0.4),
+        "sentinel": cause("scale") & same_column & ~_fills(pl.col, _other),
         "new_value": (cause("format") & same_column)
         | (cause("new_value") & is_smaller & (its_share < 1.2 * share)),
         "lost_value": (cause("format", "new_value", "nulls") & same_column)

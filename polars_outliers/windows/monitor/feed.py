@@ -13,7 +13,7 @@ from polars_outliers.limits import MAX_WINDOWS
 from polars_outliers.runtime.arrays import Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.windows.calendar import Calendar, make_calendar
-from polars_outliers.windows.clock import Clock
+from polars_outliers.windows.clock import DAY, Clock
 from polars_outliers.windows.reading import aggregate
 
 
@@ -29,6 +29,11 @@ class Feed(NamedTuple):
     slots: Ints  # per cell, like `rows`
     rows: Ints
     latest: int
+
+    @property
+    def has_times(self) -> bool:
+        """Whether rows differ in when they came within a window."""
+        return self.clock.dtype != pl.Date or self.clock.length > DAY
 
     def locating(self) -> dict[str, pl.Expr]:
         """What `cells_of` reads."""

@@ -16,8 +16,9 @@ from polars_outliers.windows.monitor.feed import Feed
 from polars_outliers.windows.monitor.judge import SCHEMA, Judge
 from polars_outliers.windows.monitor.measures import QUARTILES, Measures, measure
 from polars_outliers.windows.monitor.sampling import reduce_in_turns
-from polars_outliers.windows.monitor.watched import Watched, watch
+from polars_outliers.windows.monitor.watched import Watched, counted, watch
 
+_COUNTED = {"volume", "nulls"}  # these need no look at the values
 _MISPLACED_SHARE = 0.05  # of a usual window's rows
 _NEARLY_OVER, _FEWEST_EXPECTED, _TOO_FEW = 0.9, 10, 2.5
 _EARLIER = 28  # windows
@@ -25,21 +26,26 @@ _EARLIER = 28  # windows
 
 def measurements(source: Source, feed: Feed, method: Monitor, types: Schema) -> pl.DataFrame:
     """With `group`, and with no `cell` for the rows that have no window."""
-    found, kinds = pl.DataFrame(schema=SCHEMA), as_list(method.kinds) or get_args(Kind)
+    found, kinds = pl.DataFrame(schema=SCHEMA), set(as_list(method.kinds) or get_args(Kind))
+    is_wanted = pl.col("kind").is_in(kinds)
     if feed.calendar and len(feed.rows):
-        watched = watch(source, feed, types, method.roles or {})
+        watched = (
+            counted(types) if kinds <= _COUNTED else watch(source, feed, types, method.roles or {})
+        )
         measures = measure(reduce_in_turns(source, feed, watched), feed, watched)
         judge = Judge(method, feed, _dates(feed, method, measures), len(types))
-        found = pl.concat([found, *_judged(judge, measures, watched)]).with_row_index("place")
+        found = (
+            pl.concat([found, *_judged(judge, measures, watched)])
+            .filter(is_wanted)
+            .with_row_index("place")
+        )
         kept = causes(found.filter("flagged"))
         if method.output == "metrics":
             rest = found.join(kept, "place", "anti").with_columns(flagged=False, reason=None)
             kept = pl.concat([kept, rest.cast(kept.schema)])
         found = kept.drop("place")
     found = found.with_columns(group=feed.groups.ids[found["cell"].to_numpy()])
-    return pl.concat([found, *_misplaced(feed)], how="diagonal_relaxed").filter(
-        pl.col("kind").is_in(kinds)
-    )
+    return pl.concat([found, *_misplaced(feed)], how="diagonal_relaxed").filter(is_wanted)
 
 
 def _judged(judge: Judge, measures: Measures, watched: Watched) -> Iterator[pl.DataFrame]:
@@ -48,7 +54,7 @@ def _judged(judge: Judge, measures: Measures, watched: Watched) -> Iterator[pl.D
     yield volume if judge.method.output == "metrics" else volume.filter("flagged")
     yield from of_rows.duplicates(judge, measures, expected_rows)
     yield from of_rows.nulls(judge, measures, watched)
-    if judge.feed.clock.dtype != pl.Date or judge.feed.clock.every != "1d":
+    if judge.feed.has_times:
         yield from of_rows.timing(judge, measures)
     for place, name in enumerate(watched.roles):
         if name in measures.numbers:
@@ -70,7 +76,7 @@ def _dates(feed: Feed, method: Monitor, measures: Measures) -> Dates:
     holidays, end = dates.holidays.copy(), feed.clock.end
     if end is not None:
         holidays[last] |= end < feed.calendar.ends[last] - 1
-    elif feed.clock.dtype != pl.Date or feed.clock.every != "1d":
+    elif feed.has_times:
         holidays[last] |= _is_unfinished(feed, measures.offsets, last)
     return dates._replace(holidays=holidays)
 

@@ -26,6 +26,7 @@ SCHEMA = pl.Schema(
     {"cell": pl.Int64(), "first": pl.Int64(), "flagged": pl.Boolean()}
     | dict.fromkeys(("kind", "column", "segment", "metric", "reason"), pl.String())
     | dict.fromkeys(("observed", "expected", "low", "high", "score", "share"), pl.Float64())
+    | {"values": pl.List(pl.String)}  # those of `column` that the finding is about
 )
 
 
@@ -36,6 +37,7 @@ class Metric(NamedTuple):
     rules: Rules
     to_units: Callable[[Floats], Floats] = np.asarray
     tests: float = 1.0  # how many like it share the chance of a false alarm, in each group
+    doubt: float = 1.0  # widens the band, where tails are longer than a short past shows
 
 
 def in_angles(rows: Any, among: Any) -> tuple[Floats, Floats]:
@@ -97,7 +99,7 @@ class Judge:
             self.feed.slots[cells], lanes, rules.is_fault and metric.kind != "timing"
         )
         strictness, own_noise = (
-            strictness_for(self._groups[cells] * metric.tests),
+            metric.doubt * strictness_for(self._groups[cells] * metric.tests),
             np.empty(0) if noise is None else noise,
         )
         a_day = np.repeat(self._a_day, len(lanes))

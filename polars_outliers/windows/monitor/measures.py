@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_outliers.columns.numbers import are_placeholders
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_tasks
@@ -16,8 +17,10 @@ from polars_outliers.windows.monitor.watched import Watched
 
 PARTS = (0.0, 0.05, 0.35, 0.65, 0.95, 1.0)  # of a quantity's rows, from the least
 QUARTILES = (0.25, 0.5, 0.75)
+BULK_SHARE = 0.01
 SEGMENT_ROWS = 3  # the fewest whose median withstands one odd value
 _LISTED_SHARE = 0.002  # a value with less, and under three rows, is listed only among few
+_SMALL_WINDOW_SHARE = 0.03
 _FEW_VALUES = 100
 _FORMAT_ROWS = 300  # of a window, for text that seldom repeats
 _LONGEST_PATTERN, _EXACT_LENGTHS = 24, 24
@@ -130,9 +133,11 @@ def _of_quantity(
     opens[groups.starts] = True
     runs = Groups(np.append(np.flatnonzero(opens), len(opens)))
     of_cell = Groups(np.searchsorted(runs.starts, groups.offsets))
-    listed = np.flatnonzero(
-        runs.sizes >= np.maximum(3, of_cell.per_row(groups.sizes) * _LISTED_SHARE)
+    own, rows = rounded[runs.starts], of_cell.per_row(groups.sizes)
+    is_listed = runs.sizes >= np.clip(
+        3, _LISTED_SHARE * rows, np.maximum(_SMALL_WINDOW_SHARE * rows, 1)
     )
+    listed = np.flatnonzero(is_listed | (own == 0) | are_placeholders(own))
     repeated = {
         "cell": cells[of_cell.ids[listed]],
         "value": rounded[runs.starts[listed]],
@@ -179,17 +184,21 @@ def _of_category(
     """The values that are listed, and the counts of all."""
     n, present = pl.col("n"), rows.filter(pl.col("value").is_not_null())
     counts = present.group_by("cell", "value").len("n")
-    listed = counts.with_columns(of=n.sum().over("cell")).filter(
-        (n >= pl.max_horizontal(3, _LISTED_SHARE * pl.col("of")))
-        | (pl.len().over("cell") <= _FEW_VALUES)
-    )
+    counts = counts.with_columns(of=n.sum().over("cell"))
+    is_common = n >= pl.max_horizontal(SEGMENT_ROWS, _LISTED_SHARE * pl.col("of"))
+    common = counts.filter(is_common | (pl.len().over("cell") <= _FEW_VALUES))
+    # With the windows in which they are rare, or they would seem to come and go.
+    bulk = common.filter(n >= BULK_SHARE / 2 * pl.col("of")).select("value").unique()
+    listed = pl.concat([common.join(bulk, "value", "anti"), counts.join(bulk, "value", "semi")])
     segments = listed.filter(n >= SEGMENT_ROWS).select("cell", "value")
     if 2 * len(segments) < len(counts):
         present = present.join(segments, ["cell", "value"], "semi")
     own = present.group_by("cell", "value").agg(
-        *(pl.median(one) for one in sizes), *(pl.sum(one) for one in nulls)
+        *(pl.median(one) for one in sizes),
+        *(pl.count(one).alias(f"n of {one}") for one in sizes),
+        *(pl.sum(one) for one in nulls),
     )
-    return listed.join(own, ["cell", "value"], "left"), counts
+    return listed.join(own, ["cell", "value"], "left"), counts.drop("of")
 
 
 def _formats(counts: pl.DataFrame) -> pl.DataFrame:

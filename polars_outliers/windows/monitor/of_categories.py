@@ -15,15 +15,18 @@ from polars_outliers.windows.monitor.judge import (
     only_where,
     to_share,
 )
+from polars_outliers.windows.monitor.measures import BULK_SHARE, SEGMENT_ROWS
 from polars_outliers.windows.monitor.of_rows import segment_of
 from polars_outliers.windows.usual.lanes import FEWEST_POINTS, PLAIN, Rules
 
-_BULK_ROWS, _BULK_SHARE, _SEEN_SHARE = 5, 0.01, 0.002
+_BULK_ROWS, _SEEN_SHARE = 5, 0.002
 _KNOWN_WINDOWS, _REMEMBERED = 3, 56  # a value seen in so many of so many is not new
-_STEADY_WINDOWS, _MOST_ABSENT = 20, 2
-_LOST_ROWS = 9.0  # expected at the value's low share: chance leaves none once in 8,000
+_STEADY_WINDOWS, _MOST_ABSENT = 40, 1
+_LOST_DRAWS = 11.0  # chance leaves none once in 60,000
+_DOUBT = 10  # windows: a spread from few may be far too small
 _LEAST_SHARE_MOVE = 0.13  # as an angle: from 10% to 3.6% or 19%
 _USUAL_FORM = 0.02
+_OPENING = 2  # windows, in which all values are new
 _NAMED = 3
 
 value, n, of, number = pl.col("value"), pl.col("n"), pl.col("of"), pl.col("number")
@@ -67,6 +70,7 @@ def new_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
     }
     new = seen.filter(
         ~began["is_known"],
+        began["number"] >= _OPENING,
         number < began["number"] + judge.patience,
         pl.col("era") == began["before"],
     )
@@ -82,12 +86,12 @@ def new_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
         "new_value", name, "share of the commonest new value", rules, to_share, 3 * judge.columns
     )
     angles, noise = in_angles(judge.per_cell(largest, "n", 0), judge.per_cell(windows, "of"))
-    angles[windows.filter(number < 2)["cell"].to_numpy()] = np.nan  # when all values are new
+    angles[windows.filter(number < _OPENING)["cell"].to_numpy()] = np.nan
     found = judge.of_cells(metric, angles, 0.6 * noise).join(
         largest, "cell", "left", maintain_order="left"
     )
     return explained(
-        only_where(found, pl.col("observed") >= _BULK_SHARE),
+        only_where(found, pl.col("observed") >= BULK_SHARE).with_columns(values="names"),
         lambda row: (
             f"{name} has the new value{_listed(row, values)} in {percent(row['share'])} of rows"
         ),
@@ -103,39 +107,24 @@ def _listed(row: dict[str, Any], values: pl.DataFrame) -> str:
 def lost_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
     """A gap in a value that has seldom had one, long enough that chance cannot explain it."""
     seen, windows = in_sequence(judge, values, False)
-    seen = seen.filter(pl.len().over(_LANE) > FEWEST_POINTS)
-    span = pl.min_horizontal(pl.int_range(pl.len()), _STEADY_WINDOWS)
-    gaps = (number.diff().fill_null(1) - 1).clip(upper_bound=judge.patience)
-    recent = {"window_size": _STEADY_WINDOWS, "min_samples": 1}
-    own = {
-        "span": span,
-        "absent": (gaps > 0).cast(pl.Int32).rolling_sum(**recent),  # type: ignore[arg-type]
-        "longest": gaps.rolling_max(**recent),  # type: ignore[arg-type]
-        "low_share": (n / of).rolling_quantile(0.1, "lower", **recent),  # type: ignore[arg-type]
-        "usual": (n / of).rolling_median(**recent),  # type: ignore[arg-type]
-        "back": number.shift(-1).fill_null(2**62),
-    }
-    last = seen.with_columns(**{key: one.over(_LANE) for key, one in own.items()})
-    last = last.filter(pl.col("back") > number + 1, pl.col("span") >= FEWEST_POINTS)
-    # A value that is often away, as on weekends, may be so for somewhat longer.
-    is_steady = pl.col("absent") * _STEADY_WINDOWS <= _MOST_ABSENT * pl.col("span")
-    last = last.with_columns(grace=pl.when(is_steady).then(0).otherwise(2 * pl.col("longest") + 1))
-    steps = pl.int_ranges(
-        number + 1, pl.min_horizontal("back", number + 1 + pl.col("grace") + judge.patience)
-    )
+    last = _last_sightings(seen.filter(pl.len().over(_LANE) > FEWEST_POINTS))
+    stop = pl.min_horizontal("back", number + 1 + pl.col("grace") + judge.patience)
     absent = last.select(
-        *_LANE, "low_share", "usual", "grace", "era", left=number, number=steps
+        *_LANE,
+        "draws",
+        "usual",
+        "grace",
+        "era",
+        left=number,
+        number=pl.int_ranges(number + 1, stop),
     ).explode("number")
     absent = absent.join(windows, ["group", "number", "era"]).sort(*_LANE, "number")
-    cells, gap = absent["cell"].to_numpy(), (*_LANE, "left")
-    needed = _LOST_ROWS + np.log(judge.groups_at(cells))
-    score = (pl.col("low_share") * of).cum_sum().over(gap) / pl.Series(needed)
+    cells, gap, draws = absent["cell"].to_numpy(), (*_LANE, "left"), pl.col("draws") * of
+    # Chance leaves none of x draws once in exp(x). Gaps come in runs, so later windows count half.
+    evidence = pl.when(grace=0).then((draws + draws.cum_sum().over(gap)) / 2).otherwise(draws)
+    score = evidence / pl.Series(_LOST_DRAWS + np.log(judge.groups_at(cells)))
     lost = absent.with_columns(score=score.sqrt(), first=pl.col("cell").first().over(gap))
-    lost = lost.filter(
-        pl.col("score") > judge.threshold,
-        number > pl.col("left") + pl.col("grace"),
-        pl.col("usual") >= _BULK_SHARE / 2,
-    )
+    lost = lost.filter(pl.col("score") > judge.threshold, number > pl.col("left") + pl.col("grace"))
     found = (
         lost.sort("usual", "value", descending=[True, False])
         .group_by("cell")
@@ -149,6 +138,7 @@ def lost_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
     )
     labels = {"kind": "lost_value", "column": name, "metric": "share of steady values"}
     found = found.with_columns(
+        values="names",
         share="expected",
         observed=0.0,
         flagged=True,
@@ -159,6 +149,35 @@ def lost_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
         lambda row: (
             f"{name} lacks the value{_listed(row, values)}, usually {percent(row['expected'])} of rows"
         ),
+    )
+
+
+def _last_sightings(seen: pl.DataFrame) -> pl.DataFrame:
+    """Of each regular value before a gap, with what was usual for it until then."""
+    recent: dict[str, Any] = {"window_size": _STEADY_WINDOWS, "min_samples": 1}
+    gaps, root = number.diff().fill_null(1) - 1, (n / of).sqrt()
+    own = {
+        "span": pl.int_range(1, pl.len() + 1).clip(upper_bound=_STEADY_WINDOWS),
+        "absent": gaps.rolling_sum(**recent),
+        "longest": gaps.rolling_max(**recent),
+        "usual": (n / of).rolling_median(**recent),
+        "rows": of.rolling_median(**recent),
+        "steadiness": root.rolling_mean(**recent) / root.rolling_std(**recent),
+        "back": number.shift(-1).fill_null(2**62),
+    }
+    span, absent = pl.col("span"), pl.col("absent")
+    last = seen.with_columns(**{key: one.over(_LANE) for key, one in own.items()})
+    last = last.filter(pl.col("back") > number + 1, span >= FEWEST_POINTS, absent <= 1.5 * span)
+    # Rows come in baskets. The root of a count of x independent draws is 2 sqrt(x) deviations.
+    independent = pl.col("steadiness") ** 2 / 4 / (1 + _DOUBT / span) / pl.col("rows")
+    return last.filter(
+        pl.col("usual") >= pl.max_horizontal(BULK_SHARE / 2, SEGMENT_ROWS / pl.col("rows"))
+    ).with_columns(
+        draws=pl.min_horizontal("usual", independent),  # for each row of the window
+        # A value that is often away, as on weekends, may be so for somewhat longer.
+        grace=pl.when(absent * _STEADY_WINDOWS <= _MOST_ABSENT * span)
+        .then(0)
+        .otherwise(2 * pl.col("longest") + 1),
     )
 
 
@@ -188,7 +207,7 @@ def shares(judge: Judge, values: pl.DataFrame, name: str, expected_rows: Floats)
     )
     found = found.hstack(
         points[found["place"]].select("is_steady", segment=segment_of(name))
-    ).filter("is_steady")
+    ).filter("is_steady", pl.col("observed") > 0)
     now, usual, cells = pl.col("observed"), pl.col("expected"), found["cell"].to_numpy()
     growth = pl.Series(judge.feed.rows[cells] / np.maximum(expected_rows[cells], 1))
     of_the_rest = (growth * (1 - now) / (1 - usual)).log().abs()
@@ -258,7 +277,7 @@ def formats(
     is_form |= pl.Series(
         [_is_variant(row, values) for row in found.iter_rows(named=True)], dtype=pl.Boolean
     )
-    is_form &= (usual < _USUAL_FORM) | (now > usual + 0.4)
+    is_form &= (usual < _USUAL_FORM) | ((now > usual + 0.4) & (pl.col("distinct") >= _BULK_ROWS))
     is_form &= ~pl.Series(
         [_has_grown(row, table) for row in found.iter_rows(named=True)], dtype=pl.Boolean
     )

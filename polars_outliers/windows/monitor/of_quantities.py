@@ -22,11 +22,14 @@ from polars_outliers.windows.monitor.of_rows import segment_of
 from polars_outliers.windows.usual.lanes import FEWEST_POINTS, PLAIN, Rules
 
 _LEAST_FACTOR, _LEAST_IN_A_SEGMENT = 1.1, 3.0
-_STEADY = 0.5  # of the earlier windows, for a segment to be judged
+_SEGMENT_DOUBT = 1.4
+_FEWEST_OF_ITS_ROWS = 0.33
+_STEADY = 0.7  # of the earlier windows, for a segment to be judged
 _MOST_OF_THE_ROWS = 0.85  # past this, a segment is the whole table
-_BULK_ROWS, _BULK_SHARE, _STUCK_SHARE = 4, 0.008, 0.15
+_BULK_ROWS, _BULK_SHARE, STUCK_SHARE = 4, 0.008, 0.15
 _FAR_WIDTHS, _FAR_FACTOR = 10.0, 20.0  # from the usual middle 80%
-_EARLIER = 28  # windows
+_EARLIER = 112  # windows
+_ROWS_OF_A_CONSTANT = 20  # fewer may be equal by chance
 _LEAST_SHIFT, _LEAST_IN_A_TAIL = 0.3, 0.8  # in half widths of the middle 80%
 _PART_NAMES = ("lowest 5%", "lower third", "middle third", "upper third", "highest 5%")
 
@@ -37,11 +40,11 @@ def scale(judge: Judge, measures: Measures, name: str, place: int) -> Iterator[p
     rules = Rules(PLAIN, least, is_fault=True, side=method.side)
     sized, scatter = judge.per_cell(numbers, "sized"), judge.per_cell(numbers, "scatter")
     # A few rows show too little of their own scatter.
-    noise = 1.15 * (scatter + 1 / np.maximum(sized, 1)) / np.sqrt(np.maximum(sized, 1))
+    noise = 1.15 * (scatter + 3 / np.maximum(sized, 1)) / np.sqrt(np.maximum(sized, 1))
     metric = Metric("scale", name, "typical size", rules, _exp, 3 * judge.columns)
     whole = judge.of_cells(metric, judge.per_cell(numbers, "size"), np.nan_to_num(noise, nan=1.0))
     rules = rules._replace(least=max(np.log(_LEAST_IN_A_SEGMENT), least))
-    metric = metric._replace(rules=rules, tests=300 * judge.columns)
+    metric = metric._replace(rules=rules, tests=300 * judge.columns, doubt=_SEGMENT_DOUBT)
     parts = [
         _in_segments(judge, metric, values, category, f"size {place}")
         for category, values in measures.values.items()
@@ -74,21 +77,25 @@ def _in_segments(
 ) -> pl.DataFrame:
     """Per cell, the category's largest segment that changed, and the `share` of all that did."""
     groups, lane = judge.feed.groups, ("group", "value")
-    points = values.filter(pl.col("n") >= SEGMENT_ROWS, pl.col(size).is_finite()).select(
-        "cell", "value", "n", "of", size=pl.col(size).cast(pl.Float64).log()
+    points = values.filter(pl.col(f"n of {size}") >= SEGMENT_ROWS, pl.col(size).is_finite()).select(
+        "cell", "value", "n", "of", sized=f"n of {size}", size=pl.col(size).cast(pl.Float64).log()
     )
     points = points.with_columns(group=groups.ids[points["cell"].to_numpy()])
     points = points.filter(pl.len().over(lane) > FEWEST_POINTS).sort(*lane, "cell")
     lanes = Groups.of_sizes(
         points.select(pl.struct(lane).rle().struct.field("len")).to_series().to_numpy()
     )
-    cells, rows = points["cell"].to_numpy().astype(np.int64), points["n"].to_numpy()
+    cells, rows = points["cell"].to_numpy().astype(np.int64), points["sized"].to_numpy()
     found = judge.of_lanes(metric, lanes, cells, points["size"].to_numpy(), 0.5 / np.sqrt(rows))
     places = found["place"].to_numpy()
     filled = np.cumsum(judge.feed.rows > 0)
     is_steady = lanes.positions[places] >= _STEADY * (
         filled[cells[places]] - filled[cells[lanes.starts[lanes.ids[places]]]]
     )
+    # A segment with far fewer rows than usual may have another mix of them.
+    before = np.cumsum(rows) - rows
+    earlier_rows = (before - lanes.per_row(before[lanes.starts]))[places]
+    is_steady &= rows[places] * lanes.positions[places] >= _FEWEST_OF_ITS_ROWS * earlier_rows
     found = found.hstack(
         points[places].select(segment=segment_of(category), share=pl.col("n") / pl.col("of"))
     ).filter(is_steady)
@@ -121,26 +128,31 @@ def sentinel(judge: Judge, measures: Measures, name: str) -> pl.DataFrame:
         group=judge.feed.groups.ids[numbers["cell"].to_numpy()], top=pl.col("top") / n
     )
     # A long look back, so that a lasting fault does not become the usual range.
-    earlier = (
-        pl.col("low", "high", "top")
-        .shift()
-        .rolling_median(4 * _EARLIER, min_samples=1)
-        .over("group")
+    earlier = {
+        f"usual {name}": pl.col(name).shift().rolling_median(_EARLIER, min_samples=1).over("group")
+        for name in ("low", "high", "least", "greatest", "top", "n")
+    }
+    repeated = measures.repeated[name].join(
+        numbers.select("cell", "least", "greatest", of=n, **earlier), "cell"
     )
-    numbers = numbers.select("cell", "least", "greatest", earlier, of=n)
-    repeated = measures.repeated[name].join(numbers, "cell")
-    low, high, share = pl.col("low"), pl.col("high"), n / pl.col("of")
-    is_far = (value < low - _FAR_WIDTHS * (high - low)) | (
-        value
-        > pl.max_horizontal(high + _FAR_WIDTHS * (high - low), _FAR_FACTOR * high * (low < high))
+    numbers, share = numbers.select("cell", of=n), n / pl.col("of")
+    repeated = repeated.rename({"usual top": "top"})
+    # In a sparse column the middle is one value.
+    is_sparse = pl.col("usual low") == pl.col("usual high")
+    low = pl.when(is_sparse).then("usual least").otherwise("usual low")
+    high = pl.when(is_sparse).then("usual greatest").otherwise("usual high")
+    reach = _FAR_WIDTHS * (high - low)
+    is_far = (value < low - reach) | (
+        value > pl.max_horizontal(high + reach, _FAR_FACTOR * high * (low < high))
     )
+    is_far &= (low < high) | (pl.col("usual n") >= _ROWS_OF_A_CONSTANT)
     is_extreme = (value == pl.col("least")) | (value == pl.col("greatest"))
     is_odd = (
         pl.Series(are_placeholders(repeated["value"].to_numpy()))
         | (value == 0)
         | (is_extreme & is_far)
     )
-    is_odd |= (share >= _STUCK_SHARE) & (share > 2 * pl.col("top")) & (n >= 2 * _BULK_ROWS)
+    is_odd |= (share >= STUCK_SHARE) & (share > 2 * pl.col("top")) & (n >= 2 * _BULK_ROWS)
     repeated = repeated.with_columns(is_odd=is_odd & (n >= _BULK_ROWS) & (share >= _BULK_SHARE))
     lanes, points = judge.dense(repeated, ["value"], pl.col("is_odd").any())
     cells = points["cell"].to_numpy()
@@ -158,7 +170,9 @@ def sentinel(judge: Judge, measures: Measures, name: str) -> pl.DataFrame:
     found = found.sort("score", "value", descending=True).unique("cell", keep="first")
     return explained(
         found.with_columns(
-            share=pl.col("observed") / pl.col("top"), metric="share of " + value.cast(pl.String)
+            values=pl.concat_list(value.cast(pl.String)),
+            share=pl.col("observed") / pl.col("top"),
+            metric="share of " + value.cast(pl.String),
         ),
         lambda row: (
             f"{name} is {exactly(row['value'])} in {percent(row['observed'])} of rows, usually {percent(row['expected'])}"

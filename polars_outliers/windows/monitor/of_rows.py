@@ -20,9 +20,10 @@ from polars_outliers.windows.monitor.judge import (
 )
 from polars_outliers.windows.monitor.measures import QUARTILES, Measures
 from polars_outliers.windows.monitor.watched import Watched
-from polars_outliers.windows.usual.lanes import COUNT, LEAST_OF_COUNTS, PLAIN, Rules
+from polars_outliers.windows.usual.lanes import COUNT, PLAIN, Rules
 
 _MORE = Rules(PLAIN, least=0.06, is_fault=True, side=1)  # from none to 0.4%, or from 50% to 56%
+_LEAST_IN_VOLUME = 0.15  # in logarithms: even a timetable moves that much around a holiday
 _MOST_REGULAR_COPIES = 0.5
 _LEAST_MOVE = 0.03  # of a window: 43 minutes of a day
 _SEGMENT_COVERS = 0.9
@@ -39,7 +40,7 @@ def volume(judge: Judge) -> pl.DataFrame:
     method, feed = judge.method, judge.feed
     assert feed.calendar
     rules = Rules(
-        COUNT, LEAST_OF_COUNTS, drifts=True, min_change=method.min_change, side=method.side
+        COUNT, _LEAST_IN_VOLUME, drifts=True, min_change=method.min_change, side=method.side
     )
     lengths, calendar = feed.calendar.length[feed.slots], feed.calendar
     # Months differ in length. A day on which the clocks change differs by an hour of the night.

@@ -30,7 +30,11 @@ class Watched(NamedTuple):
 
     @property
     def texts(self) -> list[str]:
-        return [name for name in self.roles if is_text(self.types[name])]
+        return [
+            name
+            for name, role in self.roles.items()
+            if is_text(self.types[name]) and role != "time"
+        ]
 
 
 def comparable(name: str, dtype: pl.DataType) -> pl.Expr | None:
@@ -54,6 +58,11 @@ def hash_of(names: Iterable[str], types: Schema) -> pl.Expr:
     columns = (comparable(name, types[name]) for name in sorted(names))
     hashes = [one.hash(seed) for seed, one in enumerate(columns, 1) if one is not None]
     return sum(hashes[1:], hashes[0]) if hashes else pl.lit(0, pl.UInt64)
+
+
+def counted(types: Schema) -> Watched:
+    """Only for their nulls, as a second time column is."""
+    return Watched(dict.fromkeys(sorted(types), "time"), types, {}, set(), 1.0)
 
 
 def watch(source: Source, feed: Feed, types: Schema, stated: Roles) -> Watched:

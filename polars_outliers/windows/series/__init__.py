@@ -10,6 +10,7 @@ from polars_outliers.windows.options import OverTime, require_causal
 @dataclass(frozen=True)
 class Series(OverTime):
     name = "series"
+    is_causal = True
     subject = "value"
     column_options = ("value", "group_by", "time")
     results = VERDICT | BAND
