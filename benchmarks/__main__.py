@@ -13,6 +13,7 @@ SECTIONS = (
     "checks",
     "collective_speed",
     "collective_accuracy",
+    "series",
     "flag_rates",
 )
 # docs/methods.md and docs/detect.md have these, which run only when named.

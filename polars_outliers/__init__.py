@@ -32,6 +32,7 @@ from polars_outliers.surfaces.models import fit, score
 from polars_outliers.surfaces.roles import default_features, roles
 from polars_outliers.surfaces.row_chart import row_chart
 from polars_outliers.surfaces.sql import register
+from polars_outliers.surfaces.time_chart import time_chart
 
 __version__ = "0.2.0"
 
@@ -66,5 +67,6 @@ __all__ = [
     "row_chart",
     "score",
     "series",
+    "time_chart",
     "window_chart",
 ]

@@ -16,8 +16,9 @@ from polars_outliers.windows.monitor import Monitor
 from polars_outliers.windows.series import Series
 
 ROW_METHODS = (Knmod, Lof, Knn, Inflo, Cof, Ospca, Conditional, Detect)
+WITH_MODELS = (*ROW_METHODS, Collective)
 METHODS: dict[str, type[Method]] = {
-    method.name: method for method in (*ROW_METHODS, Collective, Series, Monitor)
+    method.name: method for method in (*WITH_MODELS, Series, Monitor)
 }
 # Other forms of `detect`'s result. They take its options or its model, and are not fitted.
 VIEWS: dict[str, type[Method]] = {view.name: view for view in (Cells, Clean)}

@@ -7,6 +7,7 @@ import polars as pl
 
 KINDS = ("spike", "zero", "shift", "no month end")
 WARM_DAYS = 70
+HURRICANE = date(2012, 10, 29)
 
 
 def metric(seed, days=730, incidents=8):
@@ -34,6 +35,11 @@ def metric(seed, days=730, incidents=8):
             peak[span := slice(end, end + 1)] = 1
         incident[span] = number
     return pl.DataFrame({"day": day, "value": usual * peak * factor, "incident": incident})
+
+
+def bike_days(folder):
+    hours = pl.read_parquet(folder / "bike_hourly.parquet")
+    return hours.group_by(day=pl.col("ts").dt.date()).agg(value=pl.sum("cnt")).sort("day")
 
 
 def rolling_z_score(table, days=28, cut=3):

@@ -17,10 +17,11 @@ import polars as pl
 from polars_outliers.command.evidence.cells import harmless
 from polars_outliers.detectors.detect import How
 from polars_outliers.errors import OptionError, OutliersError
-from polars_outliers.methods import METHODS, VIEWS, make_method
+from polars_outliers.methods import METHODS, VIEWS, WITH_MODELS, make_method
 from polars_outliers.sources.source import Source
 from polars_outliers.sources.spelling import Spelling
 from polars_outliers.surfaces.models import method_call, scoring_call
+from polars_outliers.windows.options import Direction
 
 _COULD_NOT_RUN, _INTERRUPTED = 2, 130
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -116,14 +117,24 @@ _top_option = click.option(
 )
 
 
+_over_time_options = _together(
+    click.option("--time", metavar="NAME", help="The time column, for methods over time."),
+    click.option("--every", metavar="DURATION", help="Their window, such as 1d."),
+    click.option("--direction", type=click.Choice(get_args(Direction)), help="By default, both."),
+    click.option("--min-change", type=float, help="A share too small to matter, such as 0.1."),
+    click.option("--exclude", metavar="DATES", multiple=True, help="Skip these, or FIRST/LAST."),
+    click.option("--holidays", metavar="COUNTRY", help="Excuse its holidays, such as GB."),
+    click.option("--accept", metavar="DATES", multiple=True, help="A new normal starts on these."),
+)
+
+
 def _method_options(default: str) -> Decorator:
     methods = click.Choice(list(METHODS))
     return _together(
         click.option("-m", "--method", type=methods, help=f"By default, {default}."),
         _row_options,
         _names("--given", help="The context, for conditional."),
-        click.option("--time", metavar="NAME", help="The time column, for methods over time."),
-        click.option("--every", metavar="DURATION", help="Their window, such as 1d."),
+        _over_time_options,
         click.option("-k", "--k", type=int, help="The size of a neighbourhood."),
         click.option("--search", metavar="MODE", help="exact, or approximate for many features."),
     )
@@ -182,11 +193,12 @@ def scan_command(model: Path | None, top: int, output: Path | None, **options: A
     """Show the top outliers in SOURCE, with their reasons.
 
     SOURCE is a CSV, Parquet or JSON Lines file, a folder, a quoted glob or a DuckDB database.
-    NAMES are separated by commas. Exits with 3 if nothing could be judged.
+    NAMES and DATES are separated by commas. Exits with 3 if nothing could be judged.
 
     \b
     polars-outliers scan payments.csv -f amount,items -g merchant
-    polars-outliers scan 'logs/*.parquet' -m collective -f amount --time ts --every 1d
+    polars-outliers scan 'logs/*.parquet' -m monitor --time ts --every 1d
+    polars-outliers scan daily.csv -m series -f revenue --time day --holidays GB
     """
     from polars_outliers.command import scan
 
@@ -251,6 +263,11 @@ def fit(output: Path, **options: Any) -> None:
     """
     from polars_outliers.command import scan
 
+    if (name := options["method"]) and METHODS[name] not in WITH_MODELS:
+        raise OptionError(
+            f"{name} learns from the earlier rows of each call, so it has no model. "
+            f"Use scan -m {name}."
+        )
     scan.fit(_source(options), _method(options, "knmod"), output)
 
 

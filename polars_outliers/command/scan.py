@@ -1,14 +1,15 @@
 """`polars-outliers scan`, `cells`, `clean`, `fit` and `demo`."""
 
 import glob
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from polars_outliers.bound import Fitted
-from polars_outliers.columns.results import VERDICT
+from polars_outliers.bound import Fitted, added_columns
+from polars_outliers.columns.results import SINCE, VERDICT, WINDOW_START
 from polars_outliers.columns.roles import Role, infer_role
 from polars_outliers.command import outputs
 from polars_outliers.command.evidence import terminal
@@ -24,6 +25,7 @@ from polars_outliers.sources.parts import Needs
 from polars_outliers.sources.reading import reading
 from polars_outliers.sources.source import Source
 from polars_outliers.surfaces.frames import on_frame
+from polars_outliers.windows.monitor import Monitor
 
 Table = pl.DataFrame | pl.LazyFrame
 _COLUMNS_SHOWN, _NAMES_LISTED = 5, 30
@@ -41,17 +43,14 @@ def scan(
     rows = _read(source, needs := needs_of(method, fitted, is_check=False))
     is_view = method.name in VIEWS
     if _is_blank(rows, needs):
-        own = rows.collect_schema() if method.per_row or not method.results else {}
-        results, judged = (
-            pl.DataFrame(schema={**own, **(method.results if is_view else VERDICT)}),
-            0,
-        )
+        results, judged = pl.DataFrame(schema=_blank_schema(rows, method)), 0
     else:
         with reading(source), terminal.progress(f"Scoring with {method.name}"):
             # Streamed through a model, rows would have their cluster ids restart in each chunk.
             whole: Any = rows.collect() if method.per_row or is_view else rows
             results = on_frame(whole, method, fitted).lazy().collect()
-        judged = (_show_view if is_view else _show)(whole, method, fitted, results, top)
+        show: Any = _show_findings if isinstance(method, Monitor) else _show
+        judged = (_show_view if is_view else show)(whole, method, fitted, results, top)
     if output:
         outputs.write_table(results.lazy(), output)
         terminal.say(f"Wrote {len(results):,} rows to {output}.")
@@ -110,6 +109,13 @@ def _is_blank(rows: pl.LazyFrame, needs: Needs) -> bool:
     return needs.every_number and rows.head(1).collect().is_empty()
 
 
+def _blank_schema(rows: pl.LazyFrame, method: Method) -> dict[str, pl.DataType]:
+    own = rows.collect_schema() if method.per_row or not method.results else {}
+    if isinstance(method, Monitor):
+        return added_columns(method, pl.Datetime("us"))
+    return {**own, **(method.results if method.name in VIEWS else VERDICT)}
+
+
 def _show(
     rows: Table, method: Method, fitted: Fitted | None, results: pl.DataFrame, top: int
 ) -> int:
@@ -131,6 +137,45 @@ def _show(
         strangest = flagged.sort("outlier_score", descending=True, maintain_order=True).head(top)
         terminal.print_table(telling_columns(strangest, used, _COLUMNS_SHOWN))
     return judged
+
+
+def _show_findings(rows: Table, method: Monitor, _: None, results: pl.DataFrame, top: int) -> int:
+    """Returns how many windows were judged, or else how many findings have no window."""
+    _show_columns(rows, method, None)
+    keys = results.columns[: results.columns.index(WINDOW_START + method.suffix)]
+    found = pl.DataFrame(
+        {name.removesuffix(method.suffix): results[name] for name in results.columns[len(keys) :]}
+        | {f"key {place}": results[key] for place, key in enumerate(keys)}
+    )
+    found = found.filter("is_outlier") if method.output == "metrics" else found
+    # Findings do not say how many windows passed. Counting rows alone is a cheap way to know.
+    counting = replace(method, features=[], roles=None, kinds="volume", output="metrics")
+    with terminal.progress("Counting windows"):
+        judged = on_frame(rows.lazy(), counting).collect()["outlier_score" + method.suffix].count()
+    kinds = found["kind"].value_counts().sort("count", "kind", descending=[True, False]).rows()
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
+    noun = "finding" if len(found) == 1 else "findings"
+    terminal.say(
+        f"{len(found):,} {noun} in {judged:,} judged windows{f': {counts}' * bool(kinds)}."
+    )
+    if len(found) and top:
+        own = found.columns[len(found.columns) - len(keys) :]
+        episodes = _episodes(found, own).head(top)
+        shown = telling_columns(episodes, [], len(episodes.columns))
+        terminal.print_table(
+            pl.DataFrame({dict(zip(own, keys, strict=True)).get(c.name, c.name): c for c in shown})
+        )
+    return judged or len(found)
+
+
+def _episodes(findings: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """A fault that lasts is one line, with its first reason and its highest score."""
+    return (
+        findings.group_by(*keys, SINCE, "kind", "column", maintain_order=True)
+        .agg(pl.max("outlier_score"), pl.first("outlier_reason"), windows=pl.len())
+        .sort("outlier_score", descending=True, maintain_order=True)
+        .select("outlier_score", *keys, SINCE, "windows", "kind", "outlier_reason")
+    )
 
 
 def _show_view(

@@ -15,9 +15,9 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 
 from polars_outliers.bound import Bound, Fitted, Parts, Scope, Scorer, known_text
 from polars_outliers.columns.names import Schema
-from polars_outliers.columns.results import WINDOW_START, refuse_taken_names
+from polars_outliers.columns.results import TIME_RESULTS, refuse_taken_names
 from polars_outliers.errors import ColumnError, OptionError
-from polars_outliers.methods import VIEWS, bind
+from polars_outliers.methods import VIEWS, WITH_MODELS, bind
 from polars_outliers.options import Method
 from polars_outliers.surfaces.spark_values import (
     is_collated,
@@ -25,6 +25,7 @@ from polars_outliers.surfaces.spark_values import (
     session_zone,
     with_one_spelling,
 )
+from polars_outliers.windows.monitor import Monitor
 
 T = TypeVar("T")
 _BATCH_ROWS = 250_000  # Spark's own 10,000 would spend the time on calls
@@ -57,15 +58,30 @@ class SparkParts(Parts):
         for field in frame.schema:  # of namesakes, the one that could be a default feature
             if isinstance(field.dataType, types.NumericType):
                 self.schema[field.name] = polars_type(field.dataType)
+        # monitor watches text as it is spelled, and of a type that cannot be read, the nulls.
+        watches = isinstance(method, Monitor)
+        opaque = [name for name in self.schema if watches and self.schema[name] == pl.Object]
+        self.schema |= dict.fromkeys(opaque, pl.List(pl.Boolean))
         reads = bind(method.during(None, None, None), self.schema, fitted).reads
         self._refuse_repeated(reads)
         self.aliases = {name: self.fields[name].name for name in reads}
         self._follow_session_zone(method.timing.get("time_zone"))
         self.bound, known = bind(method, self.schema, fitted), known_text(fitted)
         for name, alias in self.aliases.items():
-            if is_collated(self.fields[name].dataType):
+            if name in opaque:
+                self.aliases[name] = f"{alias}_read"
+                presence = functions.expr(f"if({alias} IS NULL, NULL, array(true))")
+                self.frame = self.frame.withColumn(f"{alias}_read", presence)
+            elif is_collated(self.fields[name].dataType) and (
+                name in self.bound.keys or not watches
+            ):
                 self.aliases[name] = f"{alias}_read"
                 self.frame = with_one_spelling(self.frame, alias, f"{alias}_read", known.get(name))
+        if unreadable := [key for key in self.bound.keys if key in opaque]:
+            kind = self.fields[unreadable[0]].dataType.simpleString()
+            raise ColumnError(
+                f"group_by column {unreadable[0]!r} has type {kind}, which is no key."
+            )
         needed = {name: self.schema[name] for name in self.aliases}
         self.read = _Reader(needed, list(self.aliases.values()))
 
@@ -138,15 +154,16 @@ def on_spark(frame: DataFrame, method: Method, fitted: Fitted | None) -> DataFra
         table = _to_arrow(bound.run(parts))
         result = frame.sparkSession.createDataFrame(table, _fields(table.schema))
         result = _with_real_keys(result, parts, bound.keys)
-    start = WINDOW_START + method.suffix
-    if start in bound.added and parts.has_stand_in(method.timing["time"]):
-        result = result.withColumn(start, functions.col(_quoted(start)).cast("timestamp"))
+    for name in (name + method.suffix for name in TIME_RESULTS):
+        if name in bound.added and parts.has_stand_in(method.timing["time"]):
+            result = result.withColumn(name, functions.col(_quoted(name)).cast("timestamp"))
     return result
 
 
 def _by_bucket(parts: SparkParts) -> DataFrame:
     frame, bound = parts.frame, parts.bound
-    if not (keys := bound.keys):
+    has_model = isinstance(bound.method, WITH_MODELS)
+    if not (keys := bound.keys) and has_model:
         raise OptionError(
             f"On Spark, {bound.method.name} needs group_by, since a group must fit on one machine. "
             "For one population, fit a model on a sample and score the table with it."
@@ -154,11 +171,11 @@ def _by_bucket(parts: SparkParts) -> DataFrame:
     # Many groups share one call, which is far cheaper than a call each.
     partitions = frame.sparkSession.conf.get("spark.sql.shuffle.partitions")  # 'auto' on Databricks
     count = int(partitions) if partitions.isdigit() else _DEFAULT_PARTITIONS
-    bucket = functions.pmod(
-        functions.xxhash64(*(parts.aliases[key] for key in keys)), functions.lit(count)
-    )
+    hashed = [parts.aliases[key] for key in keys] or [functions.lit(0)]  # a lone series
+    bucket = functions.pmod(functions.xxhash64(*hashed), functions.lit(count))
     # Roles, and what a small group is judged against, must be the same on every machine.
-    bound, top = bound.settled(parts.sample()), getattr(bound.method, "top", None)
+    bound = bound.settled(parts.sample()) if has_model else bound
+    top = getattr(bound.method, "top", None)
     added = bound.added | ({_RANK: pl.Float64()} if top else {})
     schema = _extended(parts, added)
     arrow_schema = _arrow_schema(frame, schema)

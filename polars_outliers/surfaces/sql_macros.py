@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_outliers.columns.results import WINDOW_START
+from polars_outliers.columns.results import TIME_RESULTS, WINDOW_START
 from polars_outliers.limits import MAX_FEATURES, MAX_TEXT_BYTES
-from polars_outliers.methods import METHODS, VIEWS
+from polars_outliers.methods import VIEWS, WITH_MODELS
 from polars_outliers.options import Method
+from polars_outliers.windows.monitor import Monitor
 
 ROW_NUMBER = "__po_row"
 # Per result row: its place in the packed lists (no list if that is its own), and as JSON the values
@@ -86,15 +87,15 @@ _RESULTS = "unnest(cast_to_type(row({values}), from_json('null', json_object({ty
 
 
 def returned_columns(method: type[Method] | None) -> dict[str, pl.DataType]:
-    """What the Arrow function returns. For a model, that is every method's columns."""
+    """What the Arrow function returns. For a model, that is the columns of every kind."""
     columns: dict[str, pl.DataType] = {}
-    for one in [method] if method else METHODS.values():
+    for one in [method] if method else WITH_MODELS:
         # A table's own columns come before those that it shares with a row's verdict.
         columns = (
             {**one.results, **columns} if WINDOW_START in one.results else columns | {**one.results}
         )
-    if WINDOW_START in columns:  # as text, which casts to whichever type the time column has
-        columns[WINDOW_START] = pl.String()
+    # Times go as text, which casts to whichever type the time column has.
+    columns |= {name: pl.String() for name in TIME_RESULTS if name in columns}
     if WINDOW_START in columns or not columns:  # for groups that sent no rows, and cleaned cells
         columns[VALUES] = pl.String()
     return columns | {PLACES: pl.Int64()}
@@ -138,6 +139,8 @@ def _of_method(prefix: str, method: type[Method]) -> _Parts:
     # The subject comes first, so that it can be given by position.
     defaults = {method.subject: None} | {field.name: field.default for field in fields(method)}
     names = {name: f"concat('{name}', suffix)" for name in method.results}
+    for name, output in method.only_with.items():
+        names[name] = f"if(output = '{output}', {names[name]}, '{ROW_NUMBER}_{name}')"
     lists = {option: _NAMES.format(f'"{option}"') for option in method.column_options}
     if "model" in defaults:
         keys = _fact(prefix, "labels", "VARCHAR[]", "NULL, NULL")
@@ -149,7 +152,7 @@ def _of_method(prefix: str, method: type[Method]) -> _Parts:
     named = f"list_concat({', '.join(lists.values())})"
     parts = _Parts(method.name, defaults, returned_columns(method), names, named, labels)
     if "features" in defaults:
-        parts = parts._replace(candidates=_candidates(getattr(method, "judges_cells", False)))
+        parts = parts._replace(candidates=_candidates(method))
     if method in VIEWS.values() and method.results:
         carried = f"{prefix}is_carried(__po_column, to_json(roles)::VARCHAR)"
         parts = parts._replace(carried=carried)
@@ -160,11 +163,13 @@ def _of_method(prefix: str, method: type[Method]) -> _Parts:
     return parts
 
 
-def _candidates(judges_cells: bool) -> str:
+def _candidates(method: type[Method]) -> str:
     def has_type(pattern: str) -> str:
         return f"regexp_full_match(typeof(COLUMNS(*)), '(?s)({pattern})\\[\\]')"
 
-    if judges_cells:
+    if method is Monitor:  # a column of any type can turn null
+        return "COLUMNS(*)"
+    if getattr(method, "judges_cells", False):
         return f"if({has_type(_CELLS)}, COLUMNS(*), NULL)"
     sample = f"if({has_type('VARCHAR')}, list_slice(COLUMNS(*), 1, {_TEXT_SAMPLE}), NULL)"
     return f"if({has_type(_QUANTITIES)}, COLUMNS(*), {sample})"
@@ -213,9 +218,10 @@ def _macro(prefix: str, parts: _Parts) -> str:
             found = _columns(_among(f"[{parts.time}::VARCHAR]", fold))
             arguments[name] = f"list_extract(struct_extract(row(*{found}, [true]), 2), 0)"
             unpacked[f"{ROW_NUMBER}_{name}"] = f"{ROW_NUMBER}_{name}"
-        types[WINDOW_START] = (
+        time_type = (
             f"coalesce(nullif(typeof({ROW_NUMBER}_exact), 'BOOLEAN'), typeof({ROW_NUMBER}_loose))"
         )
+        types |= {name: time_type for name in TIME_RESULTS if name in types}
     if has_values := VALUES in parts.columns and "model" in defaults:
         unpacked[VALUES] = f"unnest({ROW_NUMBER}_result.{VALUES})"
     source = f"COLUMNS(* EXCLUDE ({', '.join(unpacked)}))"

@@ -10,6 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
+from tests.support.feeds import BROKEN
 from tests.support.project import ROOT
 
 sql = pytest.importorskip("pyspark.sql", reason="needs the spark extra")
@@ -266,3 +267,36 @@ def test_roles_small_groups_and_top_span_the_buckets(spark, options):
     ).repartition(3)
     found = pl.DataFrame(po.detect(table, group_by="country", **options).toArrow())
     assert_frame_equal(found.sort("order_id"), po.detect(orders, group_by="country", **options))
+
+
+def in_spark(spark, frame):
+    return spark.createDataFrame(frame.to_arrow(compat_level=pl.CompatLevel.oldest())).repartition(
+        3
+    )
+
+
+@pytest.mark.parametrize("keys", [["shop"], []])
+def test_series(spark, keys):
+    daily = BROKEN.group_by(*keys, day=pl.col("ts").dt.date()).agg(pl.sum("amount"))
+    daily, options = daily.sort(*keys, "day"), {"time": "day", "group_by": keys, "holidays": "GB"}
+    result = po.series(in_spark(spark, daily), "amount", **options)
+    assert_same(result, po.series(daily, "amount", **options), [*keys, "day"])
+
+
+@pytest.mark.parametrize("options", [{}, {"group_by": "shop", "output": "metrics", "suffix": "_m"}])
+def test_monitor_reduces_in_the_executors(spark, options, monkeypatch):
+    monkeypatch.setattr("polars_outliers.surfaces.spark.SparkParts.collect", None)
+    rows = BROKEN.with_columns(pl.col("ts").dt.replace_time_zone(ZONE))
+    expected = po.monitor(rows, time="ts", every="1d", **options)
+    result = po.monitor(in_spark(spark, rows), time="ts", every="1d", **options)
+    assert "tags" in expected["column" + options.get("suffix", "")]
+    assert_frame_equal(pl.DataFrame(result.toArrow()).cast(expected.schema), expected)
+
+
+def test_monitor_sees_the_spelling_of_collated_text(spark):
+    country = pl.col("country")
+    shouted = pl.when(pl.col("ts") >= date(2026, 2, 12)).then(country.str.to_lowercase())
+    rows = BROKEN.select("ts", country=shouted.otherwise(country))
+    collated = in_spark(spark, rows).selectExpr("ts", "collate(country, 'UTF8_LCASE') AS country")
+    found = po.monitor(collated, time="ts", every="1d").toArrow()["outlier_reason"].to_pylist()
+    assert found == po.monitor(rows, time="ts", every="1d")["outlier_reason"].to_list() != []

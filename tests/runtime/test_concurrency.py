@@ -22,13 +22,19 @@ from tests.support.project import ROOT
 from tests.support.scenes import table
 from tests.support.surfaces import literal
 
-OPTIONS = {"conditional": {"given": "merchant"}, "collective": {"time": "ts", "every": "1d"}}
+DAILY = {"time": "ts", "every": "1d"}
+OPTIONS = {
+    "conditional": {"given": "merchant"},
+    "collective": DAILY,
+    "series": {"time": "payment_id"},
+    "monitor": DAILY | {"output": "metrics"},
+}
 
 
 def job(number, database=None):
     method = list(METHODS)[number % len(METHODS)]
     rows, options = po.make_transactions(4000, seed=number), OPTIONS.get(method, {})
-    columns = ["amount", "items"]
+    columns = ["amount"] if method == "series" else ["amount", "items"]
     if database is None:
         frame = rows.lazy() if number % 2 else rows
         return getattr(po, method)(frame, columns, **options).lazy().collect()

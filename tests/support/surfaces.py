@@ -1,6 +1,7 @@
 """One call shape for every surface, so that a test is written once and runs through all."""
 
 from contextlib import contextmanager
+from datetime import date, datetime
 from functools import cache
 
 import duckdb
@@ -61,6 +62,8 @@ def literal(value):
         return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
     if isinstance(value, str):
         return "'" + value.replace("'", "''") + "'"
+    if isinstance(value, date):
+        return f"{'TIMESTAMP' if isinstance(value, datetime) else 'DATE'} '{value}'"
     return "NULL" if value is None else str(value)
 
 

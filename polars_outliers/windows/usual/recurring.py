@@ -5,46 +5,56 @@ from polars_outliers.runtime.jit import routine, step
 from polars_outliers.windows.usual.lanes import MONTH_END
 from polars_outliers.windows.usual.refit import LONGEST_RHYTHM
 
-# What became of a point.
+# What became of a point. One that is `UNTESTED` teaches, although no band has vouched for it. The
+# last three are zeros: by chance or flagged, by a rhythm, and in a long or accepted run.
 UNUSED, UNTESTED, USUAL, BELOW, ABOVE, GAP, CLOSED, OUTAGE = range(8)
 MONTHS = 3  # that are remembered for each day
 _OCCURRENCES = 3  # in a row, for a rhythm
+_ALWAYS = 99  # a streak that is shorter only because the series is
+_PERIODS = LONGEST_RHYTHM + 1  # from 2 steps on, then a day and a week
 _SHORT_GAP = 2  # a flagged gap of more windows is an outage, and is no sign of a rhythm
 _REGULAR_GAPS, _WINDOWS_PER_GAP = 3, 14
 
 
+@step
+def _period(place: int, day: int) -> int:
+    return place + 2 if place < _PERIODS - 2 else day if place == _PERIODS - 2 else 7 * day
+
+
 @routine
-def _place_of(steps: Ints, count: int, wanted: int) -> int:
+def _first_from(steps: Ints, count: int, wanted: int) -> int:
+    """The first place whose step is `wanted` or later."""
     low, high = 0, count
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if steps[middle] < wanted else (low, middle)
-    return low if low < count and steps[low] == wanted else -1
+    return low
 
 
 @routine
 def _streak(
     steps: Ints, fates: Ints, count: int, now: int, period: int, first: int, last: int
 ) -> int:
-    """How many times in a row this phase had a fate from `first` to `last`; 99 if it always has."""
-    found, wanted = 0, now - period * ((now - steps[count - 1] + period - 1) // period)
-    while wanted >= steps[0] and found < _OCCURRENCES:
-        place = _place_of(steps, count, wanted - period * (wanted == now))
-        wanted -= period * (1 + (wanted == now))
-        if place >= 0 and fates[place] != UNUSED:
+    """How many times in a row this phase had a fate from `first` to `last`, or `_ALWAYS`."""
+    found, wanted, place = 0, now, count
+    while place and found < _OCCURRENCES:
+        # Back by whole periods, and in one move over a stretch with no points.
+        wanted -= period * max((wanted - steps[place - 1] + period - 1) // period, 1)
+        place = _first_from(steps, count, wanted)
+        if place < count and steps[place] == wanted and fates[place] != UNUSED:
             if not first <= fates[place] <= last:
                 return found
             found += 1
-    return found if found in (0, _OCCURRENCES) else 99
+    return found if found in (0, _OCCURRENCES) else _ALWAYS
 
 
 @routine
 def is_closed(steps: Ints, fates: Ints, count: int, now: int, day: int) -> bool:
     """Whether the window is empty by a rhythm, such as each Sunday or every second day."""
-    for place in range(2, LONGEST_RHYTHM + 3):
-        period = place if place <= LONGEST_RHYTHM else (day, 7 * day)[place - LONGEST_RHYTHM - 1]
+    for place in range(_PERIODS):
+        period = _period(place, day)
         streak = _streak(steps, fates, count, now, period, GAP, CLOSED) if period > 1 else 0
-        if streak == _OCCURRENCES or (streak == 99 and (period == day or period == 7 * day)):
+        if streak == _OCCURRENCES or (streak == _ALWAYS and (period == day or period == 7 * day)):
             return True
     return False
 
@@ -73,8 +83,8 @@ def mark_outage(fates: Ints, start: int, now: int, day: int) -> None:
 @routine
 def repeats_every(steps: Ints, fates: Ints, now: int, fate: int, day: int) -> int:
     """The period at which this deviation came three times before, and few others did; or 0."""
-    for place in range(2, LONGEST_RHYTHM + 3):
-        period = place if place <= LONGEST_RHYTHM else (day, 7 * day)[place - LONGEST_RHYTHM - 1]
+    for place in range(_PERIODS):
+        period = _period(place, day)
         if (
             period > 1
             and _streak(steps, fates, now, steps[now], period, fate, fate) == _OCCURRENCES
@@ -97,12 +107,8 @@ def remember_day(months: Floats, day: int, off: float) -> None:
 @routine
 def day_effect(months: Floats, day: int, least: float, is_fault: bool) -> tuple[float, float]:
     """What this day of the month adds for certain, and what it may add."""
-    is_edge, latest, before, earliest = (
-        day in (1, MONTH_END),
-        months[day, 0],
-        months[day, 1],
-        months[day, 2],
-    )
+    is_edge = day in (1, MONTH_END)  # where a peak is likely, and so is believed sooner
+    latest, before, earliest = months[day, 0], months[day, 1], months[day, 2]
     if is_fault and not is_edge:
         return 0.0, 0.0
     middle = max(min(latest, before), min(max(latest, before), earliest))

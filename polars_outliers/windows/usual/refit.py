@@ -1,5 +1,6 @@
 """Fit a rhythm, a trend, a level and a spread to the latest points that were usual."""
 
+from math import floor
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from polars_outliers.runtime.arrays import Floats
 from polars_outliers.runtime.jit import routine, step
 
 LONGEST_RHYTHM = 14  # that is tried besides a day, a week and a year of weeks
+YEAR_OF_WEEKS = 52
 RECENT = 7  # points whose mean deviation is judged too
 _GAINS = (0.04, 0.15, 0.45)  # how fast the level follows
-SLOPE_GAIN = 0.2  # of the square of the level's, between refits
 _FASTER_GAIN = 0.95  # of the loss, for a faster one to be chosen
 _TREND_POINTS = 56
 _TAIL_POWER = 1.25
@@ -18,14 +19,17 @@ _OWN_SIDE = 0.75  # of the evidence on a tail's length
 
 FIT = np.dtype(
     [
-        *((name, float) for name in ("unit", "level", "slope", "gain", "spread", "noise")),
-        (
-            "fourths",
-            float,
-            2,
-        ),  # below and above: the sum of the deviations' fourth powers, in spreads
-        ("recent_spread", float),
-        *((name, int) for name in ("period", "last_step", "points")),
+        ("unit", float),  # of the scale
+        ("level", float),  # at `last_step`
+        ("slope", float),  # per step
+        ("gain", float),  # the share of a deviation by which the level follows it
+        ("spread", float),  # a robust standard deviation
+        ("noise", float),  # the mean of what sampling alone would give
+        ("fourths", float, 2),  # below and above: the sum of deviations**4, in spreads
+        ("recent_spread", float),  # of the mean of `RECENT` deviations
+        ("period", int),
+        ("last_step", int),
+        ("points", int),  # that it was fitted to; 0 before the first fit
     ]
 )
 # Rows of the scratch array. Per point: its value, step, noise and whether it was judged.
@@ -64,7 +68,7 @@ def refit(fit: Any, season: Floats, work: Floats, count: int, day: int, is_log: 
 
 @step
 def phase(position: float, period: int) -> int:
-    return int(position - period * np.floor((position + 0.5) / period))
+    return int(position - period * floor((position + 0.5) / period))
 
 
 @step
@@ -114,8 +118,10 @@ def _choose_period(work: Floats, count: int, day: int, week: int, longest: int) 
     for at in range(count):
         total += work[_OFF, at] ** 2
     for place in range(1, LONGEST_RHYTHM + 4):
-        period = place if place <= LONGEST_RHYTHM else (day, week, 52)[place - LONGEST_RHYTHM - 1]
-        repeated = place > LONGEST_RHYTHM and (period <= LONGEST_RHYTHM or (period == 52 and day))
+        of_calendar = place - LONGEST_RHYTHM - 1
+        period = place if of_calendar < 0 else (day, week, YEAR_OF_WEEKS)[of_calendar]
+        is_needless = period <= LONGEST_RHYTHM or (period == YEAR_OF_WEEKS and day > 0)
+        repeated = of_calendar >= 0 and is_needless
         if repeated or period > longest or work[STEP, count - 1] - work[STEP, 0] + 1 < 2 * period:
             continue
         for own in range(period):
@@ -127,7 +133,7 @@ def _choose_period(work: Floats, count: int, day: int, week: int, longest: int) 
         left, used = total, 0
         for own in range(period):
             left -= work[_SUM, own] ** 2 / max(work[_COUNT, own], 1.0)
-            used += work[_COUNT, own] > 0
+            used += int(work[_COUNT, own] > 0)
         if count >= 1.7 * used:
             price = 0.8 if period == day or period == week else np.log(count) + 6 / used
             cost = count * np.log(max(left, 1e-12 * total) / (count - used)) + price * (used - 1)
