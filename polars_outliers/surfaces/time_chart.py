@@ -1,5 +1,7 @@
 """A picture of metrics over time, with their bands and findings."""
 
+import math
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -58,7 +60,8 @@ def _draw(alt: Any, panel: Panel, height: int) -> Any:
     scale = _scale(points)
     x = alt.X("time:Q", title=None).scale(zero=False, nice=False)
     if not points["time"].dtype.is_integer():  # as UTC, so that no browser's zone moves them
-        x, time = alt.X("time:T", title=None).scale(type="utc"), time.dt.epoch("ms")
+        x = alt.X("time:T", title=None).scale(type="utc").axis(format=_time_format(points["time"]))
+        time = time.dt.epoch("ms")
     table = points.select(
         time,
         pl.col("observed", "expected", "low", "high").fill_nan(None).clip(*scale["domain"]),
@@ -68,7 +71,7 @@ def _draw(alt: Any, panel: Panel, height: int) -> Any:
     )
 
     def y(name: str) -> Any:
-        return alt.Y(f"{name}:Q", title=None, scale=scale).axis(tickCount=5, labelOverlap=True)
+        return alt.Y(f"{name}:Q", title=None, scale=scale).axis(**_ticks(scale))
 
     base, tips = alt.Chart().encode(x=x), ["at:N", alt.Tooltip("reason:N", title="value")]
     return alt.layer(
@@ -87,12 +90,26 @@ def _draw(alt: Any, panel: Panel, height: int) -> Any:
     )
 
 
+def _time_format(times: pl.Series) -> str:
+    span = times[-1] - times[0]
+    return "%b %Y" if span > timedelta(365) else "%b %d" if span > timedelta(14) else "%b %d %H:%M"
+
+
+def _ticks(scale: dict[str, Any]) -> dict[str, Any]:
+    """Vega spaces the ticks of a symlog axis as if it were linear."""
+    if "constant" not in scale:
+        return {"tickCount": 5}
+    first, last = (math.log10(end) for end in (scale["constant"], scale["domain"][1]))
+    decades = (10.0**power for power in range(math.ceil(first), math.floor(last) + 1))
+    return {"values": [0, *decades], "format": ",~r", "labelOverlap": True}
+
+
 def _scale(points: pl.DataFrame) -> dict[str, Any]:
     """For the values and the band at its usual width. What is beyond is drawn at the edge."""
     numbers = pl.col("observed", "low", "high")
     finite = points.select(pl.when(numbers.is_finite()).then(numbers).name.keep())
     observed = finite["observed"]
-    edges = [finite["low"].quantile(0.2), finite["high"].quantile(0.8)]
+    edges = [finite["low"].median(), finite["high"].median()]
 
     def span(shares: tuple[float, float]) -> tuple[float, float]:
         ends = [end for end in (*map(observed.quantile, shares), *edges) if end is not None]

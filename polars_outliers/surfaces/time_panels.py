@@ -69,7 +69,8 @@ def _of_series(
         own.get(time) in (pl.Date, pl.Datetime) or result.schema[time].is_integer()
     ):
         raise ColumnError(f"Give the value and time that series had, not {value!r} and {time!r}.")
-    if result.select(map(by_name, {*keys, time})).drop_nulls(by_name(time)).is_duplicated().any():
+    timed = result.filter(by_name(time).is_not_null())
+    if timed.select(map(by_name, {*keys, time})).is_duplicated().any():
         raise ColumnError(f"Several rows share a {time}. Give the group_by that series had.")
     observed = by_name(value)
     if own[value] == pl.Duration:

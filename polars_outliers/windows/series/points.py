@@ -58,7 +58,7 @@ def dates_of_points(points: Points, method: OverTime, clock: Clock | None) -> tu
     steps = steps_from_first(wall, groups, lengths)
     if not clock:
         zeros, never = np.zeros(len(steps), np.int8), np.zeros(len(steps), bool)
-        return Dates(steps, zeros, never, never, never, zeros), np.zeros_like(lengths)  # type: ignore[arg-type]
+        return Dates(steps, zeros, never, never, never, zeros), np.zeros_like(lengths)
     length = int(lengths[0]) if len(np.unique(lengths)) == 1 else groups.per_row(lengths)
     return dates_of(method, clock, moments, moments + 1, wall, steps, length), steps_a_day(lengths)
 

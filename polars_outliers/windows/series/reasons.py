@@ -8,14 +8,14 @@ import polars as pl
 from polars_outliers.columns.numbers import about, exactly
 from polars_outliers.runtime.arrays import Bools, Floats
 from polars_outliers.windows.dates import Dates
-from polars_outliers.windows.usual.lanes import FEWEST_POINTS, Bands
+from polars_outliers.windows.usual.lanes import Bands
 
 NO_TIME = "not judged: the time is missing"
 _NOT_JUDGED = [
     "not judged: the value is missing",
     "not judged: excluded",
     "not judged: a holiday",
-    f"not judged: fewer than {FEWEST_POINTS} earlier points",
+    "not judged: too few earlier points",
 ]
 
 

@@ -12,6 +12,7 @@ from polars_outliers.windows.usual.changes import excuse
 from polars_outliers.windows.usual.forecast import Forecast, forecast, report, score_of
 from polars_outliers.windows.usual.lanes import (
     ACCEPTED,
+    AMOUNT,
     FEWEST_POINTS,
     JUDGED,
     MONTH_END,
@@ -33,7 +34,7 @@ from polars_outliers.windows.usual.memory import (
 from polars_outliers.windows.usual.recurring import MONTHS, UNUSED
 from polars_outliers.windows.usual.refit import FIT, SCRATCH_ROWS
 from polars_outliers.windows.usual.scales import to_scale
-from polars_outliers.windows.usual.zeros import follow_zero
+from polars_outliers.windows.usual.zeros import follow_zero, judge_after_zeros
 
 _WORK_PER_POINT = 600
 _INTERPRETED_POINTS = 20_000  # Python takes a third as long for these as a compilation does
@@ -46,7 +47,7 @@ def follow(lanes: Lanes, rules: Rules) -> Bands:
     # One set of types, so that the kernel is compiled once.
     parts = (groups.offsets, lanes.values, *lanes.times, *lanes[3:])
     kinds = (np.int64, float, np.int64, np.int8, np.int8, np.int64, float, float)
-    arrays = (np.require(part, kind, "CW") for part, kind in zip(parts, kinds, strict=True))
+    arrays = (np.require(part, kind, ["C", "W"]) for part, kind in zip(parts, kinds, strict=True))
     casts = Rules.__annotations__.values()
     exact = Rules(*(cast(value) for cast, value in zip(casts, rules, strict=True)))
     shared = (*arrays, exact, found)
@@ -147,5 +148,7 @@ def _follow_value(
         if teaches and abs(score) > 1 and abs(off) < np.inf:
             usual, off, score = excuse(fit, state, rules, lane, history, now, usual, off)
         report(fit, rules, lane, now, usual, score)
+    elif lane.marks[now] & JUDGED and rules.kind == AMOUNT:
+        judge_after_zeros(state, rules, lane, history, now)
     if teaches:
         learn(fit, state, rules, lane, history, now, usual, off, score)

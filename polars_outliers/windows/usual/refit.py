@@ -135,7 +135,7 @@ def _choose_period(work: Floats, count: int, day: int, week: int, longest: int) 
             left -= work[_SUM, own] ** 2 / max(work[_COUNT, own], 1.0)
             used += int(work[_COUNT, own] > 0)
         if count >= 1.7 * used:
-            price = 0.8 if period == day or period == week else np.log(count) + 6 / used
+            price = 0.8 if period in (day, week) else np.log(count) + 6 / used
             cost = count * np.log(max(left, 1e-12 * total) / (count - used)) + price * (used - 1)
             if cost < best:
                 chosen, best = period, cost

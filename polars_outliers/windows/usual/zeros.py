@@ -1,4 +1,4 @@
-"""Judge a zero, which has no logarithm, by the chance of a gap so long."""
+"""Zeros, which have no logarithm; and series that have had little else."""
 
 from typing import Any
 
@@ -7,13 +7,14 @@ import numpy as np
 from polars_outliers.runtime.jit import routine, step
 from polars_outliers.windows.usual.forecast import (
     EXPECTED,
+    HIGH,
     LOW,
     SCORE,
     Forecast,
     report,
     strictness_at,
 )
-from polars_outliers.windows.usual.lanes import FEWEST_POINTS, JUDGED, TEACHES, Rules
+from polars_outliers.windows.usual.lanes import ACCEPTED, FEWEST_POINTS, JUDGED, TEACHES, Rules
 from polars_outliers.windows.usual.memory import History, Lane
 from polars_outliers.windows.usual.recurring import (
     CLOSED,
@@ -27,6 +28,7 @@ from polars_outliers.windows.usual.recurring import (
 from polars_outliers.windows.usual.scales import from_scale
 
 _EMPTY_SCORE = 10.0  # of a window that could not be empty by chance
+_BURST = 10.0  # times the greatest of a few values: all that can be said with no fit
 _ABOVE_ZERO = 1e-3  # of the expected value: the least that a band which excludes zero starts at
 
 
@@ -36,7 +38,9 @@ def follow_zero(
 ) -> None:
     found, mark = lane.found, lane.marks[now]
     score = _score_zero(fit, state, rules, lane, history, now, usual.mean)
-    if mark & JUDGED and (fit.points > 0 or state.known >= FEWEST_POINTS):
+    if mark & JUDGED and not fit.points and state.known >= FEWEST_POINTS:
+        _report_burst(state, rules, lane, history, now, state.learned)
+    elif mark & JUDGED and fit.points:
         report(fit, rules, lane, now, usual, score)
         if history.fates[now] == CLOSED:
             found[EXPECTED, now] = 0.0
@@ -51,11 +55,40 @@ def follow_zero(
         history.fates[now] = UNUSED
 
 
+@routine
+def judge_after_zeros(state: Any, rules: Rules, lane: Lane, history: History, now: int) -> None:
+    """A value where nearly all were zero, as in a count of errors. Its own run is no evidence."""
+    at, run = now, 0
+    while at >= 0 and history.fates[at] not in (GAP, CLOSED, OUTAGE):
+        if lane.marks[at] & ACCEPTED:
+            return
+        at, run = at - 1, run + int(history.fates[at] != UNUSED)
+    if state.known - run >= FEWEST_POINTS:
+        _report_burst(state, rules, lane, history, now, state.learned - run)
+
+
+@routine
+def _report_burst(
+    state: Any, rules: Rules, lane: Lane, history: History, now: int, count: int
+) -> None:
+    """Against zero and the first `count` values that were not."""
+    value = lane.values[now]
+    least, greatest = 0.0, 1.0 if state.is_whole and value == np.floor(value) else 0.0
+    for place in range(count):
+        earlier = lane.values[history.past[place]]
+        least, greatest = min(least, earlier), max(greatest, earlier)
+    score = value / (_BURST * abs(greatest if value > 0 else least)) if value else 0.0
+    lane.found[SCORE, now] = 0.0 if rules.side * score < 0 else score
+    lane.found[EXPECTED, now] = 0.0
+    lane.found[LOW, now] = -np.inf if rules.side > 0 else rules.threshold * _BURST * least
+    lane.found[HIGH, now] = np.inf if rules.side < 0 else rules.threshold * _BURST * greatest
+
+
 @step
 def _score_zero(
     fit: Any, state: Any, rules: Rules, lane: Lane, history: History, now: int, mean: float
 ) -> float:
-    """Also settles the point's fate."""
+    """By the chance of a gap so long. Also settles the point's fate."""
     fates, day = history.fates, lane.steps_a_day
     state.is_dead, state.is_accepting = state.is_dead or state.is_accepting, False
     known = now

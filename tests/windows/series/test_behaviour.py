@@ -30,7 +30,7 @@ def test_a_spike_a_dip_and_a_zero_are_flagged_with_the_band_in_the_reason(series
         assert said[7] == word
         numbers = [point[name] for name in ("value", "outlier_expected", edge)]
         assert [float(said[at]) for at in (1, 4, 8)] == pytest.approx(numbers, rel=0.01)
-    assert result["outlier_reason"][5] == "not judged: fewer than 6 earlier points"
+    assert result["outlier_reason"][5] == "not judged: too few earlier points"
     assert result["outlier_score"].null_count() == 6
 
 
@@ -111,7 +111,6 @@ def test_scan(in_empty_folder):
 
 RHYTHMS = {
     "weekday": (timedelta(1), pl.col("day").dt.weekday() == 6, 3),
-    "closed on Sundays": (timedelta(1), pl.col("day").dt.weekday() == 7, 0),
     "month end": (timedelta(1), pl.col("day").dt.month_end() == pl.col("day"), 3),
     "the 15th": (timedelta(1), pl.col("day").dt.day() == 15, 3),
     "every 10th": (timedelta(1), pl.int_range(pl.len()) % 10 == 0, 3),
@@ -129,6 +128,19 @@ def test_a_rhythm_is_learned_and_then_a_missing_or_misplaced_peak_is_flagged(ser
     peaks[missing], peaks[misplaced] = False, True
     result = series(table.with_columns(pl.col("value") * np.where(peaks, factor, 1)))
     assert [day for day in flagged(result) if day > 130] == sorted([missing, misplaced])
+
+
+def test_a_day_that_is_always_zero_passes_from_the_second_time_and_another_does_not(series):
+    result = series(daily(factors={range(6, 120, 7): 0, 100: 0}))
+    assert (flagged(result), result["outlier_expected"][118]) == ([6, 100], 0)
+
+
+def test_a_burst_in_a_count_that_was_nearly_always_zero(series):
+    errors = daily(60).with_columns(value=pl.Series([0] * 60).scatter([20, 40, 41], [2, 500, 400]))
+    result = series(errors)
+    assert flagged(result) == [40, 41]
+    assert result["outlier_reason"][40] == "value 500, expected about 0 and at most 20"
+    assert flagged(series(errors, accept=on(41))) == [40]
 
 
 def test_hours_follow_the_wall_clock_across_a_clock_change(series):

@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import polars_outliers as po
 from tests.support.daily import daily, flagged, on
@@ -74,11 +75,14 @@ def test_kinds_of_value(series, dtype):
     assert (flagged(result), result["value"].dtype) == ([90], dtype)
 
 
-def test_a_duration_is_judged_in_seconds(series):
-    result = series(TABLE.with_columns(value=pl.duration(milliseconds=VALUE.cast(pl.Int64))))
+def test_a_duration_is_judged_in_seconds(con):
+    table = TABLE.with_columns(value=pl.duration(milliseconds=VALUE.cast(pl.Int64)))
+    result = po.series(table, "value", time="day").drop("value")
     assert flagged(result) == [90]
     assert result["outlier_expected"][90] == pytest.approx(1, rel=0.05)
     assert " s, expected about " in result["outlier_reason"][90]
+    call = "SELECT * EXCLUDE value FROM outliers_series('waits', 'value', time := 'day')"
+    assert_frame_equal(con.register("waits", table).sql(call).pl(), result)
 
 
 def test_values_that_take_both_signs_may_be_zero(series):
@@ -99,7 +103,7 @@ def test_a_constant_that_changes_at_all_is_flagged_with_digits_that_show_it(seri
 )
 def test_gaps_keep_the_weekday(series, kept):
     table = daily(300, {range(4, 300, 7): 3, 284: 1 / 3}).filter(kept)
-    late = series(table).filter("is_outlier", DAY > on(100))
+    late = series(table).filter("is_outlier", on(100) < DAY)
     assert late["day"].to_list() == [on(284)]
 
 
@@ -111,7 +115,7 @@ def test_months_have_a_yearly_rhythm(series):
 def test_every_states_a_spacing_that_the_first_points_hide():
     table = daily(300, {range(4, 300, 7): 3}).filter((PLACE % 7 == 0) | (PLACE > 42))
     result = po.series(table, "value", time="day", every="1d")
-    assert result.filter("is_outlier", DAY > on(100)).is_empty()
+    assert result.filter("is_outlier", on(100) < DAY).is_empty()
 
 
 def test_a_stray_first_time_costs_no_walk_through_the_gap():

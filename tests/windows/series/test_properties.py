@@ -51,8 +51,8 @@ def test_a_point_is_flagged_exactly_if_it_is_outside_its_band(seed):
     assert flags.any()
     assert ((value < low) | (value > high))[flags].all()
     assert ((value >= low - rounding) & (value <= high + rounding))[~flags].all()
-    assert (flags == (result["outlier_score"] > OPTIONS[seed].get("threshold", 1))).all()
-    assert (flags == result["outlier_reason"].is_not_null()).all()
+    assert (flags == (result["outlier_score"].to_numpy() > OPTIONS[seed].get("threshold", 1))).all()
+    assert (flags == result["outlier_reason"].is_not_null().to_numpy()).all()
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e15])
