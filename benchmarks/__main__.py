@@ -14,6 +14,8 @@ SECTIONS = (
     "collective_speed",
     "collective_accuracy",
     "series",
+    "incidents",
+    "monitor_speed",
     "flag_rates",
 )
 # docs/methods.md and docs/detect.md have these, which run only when named.

@@ -134,7 +134,7 @@ class Bound(ABC):
         return {}
 
     def blames(self, findings: pl.DataFrame, own: Callable[[str], pl.Expr]) -> pl.Expr:
-        """Of a unit's rows, each beside a finding: those that it is about. `own` is a row's column."""
+        """Whether a row is one that the finding beside it is about. `own` gives its columns."""
         return pl.lit(True)
 
     def fit(self, source: Source) -> Fitted:

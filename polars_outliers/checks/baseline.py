@@ -27,9 +27,9 @@ def fit_forward(bound: Bound, rows: pl.LazyFrame, timeline: Timeline) -> Fitted:
     windows = timeline.clock.floor(moments.fill_null(0).to_numpy())
     table, accepted = table.select(map(by_name, bound.reads)), np.isin(windows, timeline.accepted)
     kept, fitted = np.zeros(len(table), bool), None
-    ends = np.quantile(windows, _PARTS, method="lower") if len(table) else []
+    shares = np.quantile(windows, _PARTS, method="lower") if len(table) else windows
     # An accepted window is followed by rows like it, which only a fit with it lets pass.
-    ends = np.union1d(ends, windows[accepted])  # type: ignore[assignment]
+    ends = np.union1d(shares, windows[accepted])
     for start, end in zip([-np.inf, *ends], ends, strict=False):
         part = np.flatnonzero((windows > start) & (windows <= end))
         flagged = part[_flags(bound, fitted, table, part, kept) & ~accepted[part]]

@@ -112,7 +112,7 @@ def _is_gap(of_volume: bool) -> pl.Expr:
 
 
 def _with_gaps(outcome: Outcome, gaps: pl.DataFrame, time: str) -> Outcome:
-    """Missing rows and a surge of nulls fail whatever the tolerance, and are findings of their own."""
+    """Missing rows and a surge of nulls fail whatever the tolerance, as findings of their own."""
     if gaps.is_empty():
         return outcome
     gaps = gaps.unique(WINDOW_START, keep="first", maintain_order=True)

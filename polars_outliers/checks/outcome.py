@@ -64,7 +64,8 @@ def conclude(
         judged = (
             len(units.select(*map(by_name, bound.keys), *bound.unit_of_row()).unique()) - unjudged
         )
-        tally = f"{flagged or 'no'} finding{'s' * (flagged != 1)} in {judged:,} {noun}{'s' * (judged != 1)}"
+        tally = f"{flagged or 'no'} finding{'s' * (flagged != 1)}"
+        tally += f" in {judged:,} {noun}s" * (judged != 1)
     shortfall = shortfall or _shortfall(rule, bound, judgement, rows, unjudged)
     # With too little judged, only what would fail even if all the rest were normal counts.
     if not rule.tolerates(flagged, len(units) if shortfall else judged):

@@ -155,8 +155,7 @@ class Timeline:
 
     def starts(self, period: Period) -> pl.Series:
         """Of the windows in a period that has both ends."""
-        assert period.start is not None and period.end is not None
-        moments = np.arange(period.start, period.end, self.clock.length // 2)
+        moments = np.arange(period.start or 0, period.end or 0, self.clock.length // 2)
         return self.clock.to_times(np.unique(self.clock.floor(moments)))
 
     def is_excused(self, window_start: pl.Expr, period: Period) -> pl.Expr:

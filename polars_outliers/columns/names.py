@@ -1,6 +1,7 @@
 """From what a user wrote to the names of columns."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import polars as pl
 import polars.selectors as cs
@@ -35,7 +36,7 @@ def expand(schema: Schema, columns: Columns | None, option: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def as_list(columns: Columns | None) -> list[str | pl.Expr]:
+def as_list(columns: Any) -> list[Any]:
     if columns is None:
         return []
     if isinstance(columns, str | pl.Expr) or not isinstance(columns, Iterable):

@@ -72,7 +72,9 @@ class Check:
             raise OptionError("baseline and model both say what is normal. Give only one.")
         if "baseline" in timing or method.is_causal:
             timing.setdefault("recent", timing.get("every", Schedule.every))
-        lists = {key: tuple(as_list(timing.get(key))) for key in ("exclude", "accept")}
+        lists: dict[str, Any] = {
+            key: tuple(as_list(timing.get(key))) for key in ("exclude", "accept")
+        }
         return Schedule(**timing | lists)
 
 

@@ -6,10 +6,10 @@ for each use have no state to go stale in a forked child, and being daemons, the
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import copy_context
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from polars_outliers.runtime.calls import Progress, stop_if_interrupted
 from polars_outliers.runtime.groups import Groups
 
 T = TypeVar("T")
+_MOST_IN_A_WAVE = 8  # tuned on `benchmarks collective_speed`
 _POLL_SECONDS, _GRACE_SECONDS = 0.05, 0.5  # well within the two seconds promised for Ctrl-C
 _WORK_PER_TASK = 2_000_000  # operations: about a millisecond of work
 
@@ -103,3 +104,10 @@ def _on_threads(
     if failures:
         raise failures[0]
     return [results[place] for place in range(len(tasks))]
+
+
+def in_waves(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """In order, with no more items in memory than there are threads."""
+    rest = iter(items)
+    while tasks := [(item,) for item in islice(rest, min(thread_count(), _MOST_IN_A_WAVE))]:
+        yield from run_tasks(function, tasks)

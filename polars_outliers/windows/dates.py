@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_outliers.columns.names import as_list
 from polars_outliers.runtime.arrays import Bools, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.windows.clock import DAY, Clock
@@ -55,11 +56,11 @@ def dates_of(
     """`wall` is the starts on the wall clock, and `length` that of a step."""
     nothing = np.zeros(len(starts), bool)
     excluded, eras = nothing.copy(), nothing.astype(np.int16)
-    for span in method.exclude or ():
-        first, stop = (clock.moment("exclude", end) for end in excluded_span(span))
+    for span in as_list(method.exclude):
+        first, stop = (clock.moment("exclude", end) or 0 for end in excluded_span(span))
         excluded |= (starts < stop) & (ends > first)
-    for moment in method.accept or ():
-        eras += ends > clock.moment("accept", moment)
+    for moment in as_list(method.accept):
+        eras += ends > (clock.moment("accept", moment) or 0)
     if not len(starts):
         return Dates(steps, eras, nothing, excluded, nothing, eras)
     numbers = wall // DAY
@@ -81,7 +82,7 @@ def dates_of(
 
 def steps_of(wall: Ints, length: Ints | int) -> Ints:
     """The number of each window since 1970. Months are uneven, so a start counts as the nearest."""
-    return (wall + (length >= 28 * DAY) * (length // 2)) // length
+    return np.asarray((wall + (length >= 28 * DAY) * (length // 2)) // length, np.int64)
 
 
 def steps_a_day(length: Ints | int) -> Ints:

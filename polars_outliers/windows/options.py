@@ -11,7 +11,7 @@ from polars_outliers.options import Method, is_number, require, require_choice
 Direction = Literal["both", "up", "down"]
 Moment = date | str
 Spans = Moment | list[Any] | tuple[Any, ...] | None
-Moments = Moment | list[Any] | tuple[Any, ...] | None
+Moments = Spans
 DATE_OPTIONS = ("exclude", "holidays", "accept")
 _DAY_TEXT = len("2026-03-01")
 
@@ -115,5 +115,6 @@ def holidays_of(code: str, years: list[int]) -> list[date]:
         return list(holidays.country_holidays(country.upper(), region or None, years))
     except NotImplementedError:
         raise OptionError(
-            f"holidays must be a country code such as 'GB', or 'GB-SCT' for a region, but it is {code!r}."
+            f"holidays must be a country code such as 'GB', or 'GB-SCT' for a region, "
+            f"but it is {code!r}."
         ) from None

@@ -252,3 +252,13 @@ import pandera.polars as pa, polars as pl, polars_outliers as po
 schema = pa.DataFrameSchema(checks=po.checks.no_outliers("knmod", "x", max_count=0))
 print(schema.validate(pl.DataFrame({"x": range(50)})).height)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "50"
+
+
+def test_monitor_needs_no_tolerance_and_blames_the_rows_of_its_finding():
+    schema = pa.DataFrameSchema(
+        checks=po.checks.no_outliers("monitor", time="ts", every="1d"), drop_invalid_rows=True
+    )
+    rows = changed(feed(30), [20], pl.when(pl.col("id") % 4 > 0).then("amount").otherwise(-1))
+    assert schema.validate(rows, lazy=True).equals(rows.filter(pl.col("amount") > 0))
+    with pytest.raises(pa.errors.SchemaError, match="no rows, expected about 100"):
+        schema.validate(feed(30).filter(pl.col("day") != 20), lazy=True)

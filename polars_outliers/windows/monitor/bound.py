@@ -124,7 +124,7 @@ class BoundMonitor(Bound):
             "metric",
             "segment",
         ]
-        found = found.sort(order, nulls_last=True)  # type: ignore[arg-type]
+        found = found.sort(order, nulls_last=True)
         starts = self.clock.to_times(
             feed.calendar.starts[feed.slots] if feed.calendar else np.empty(0, int)
         )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from polars_outliers.windows.monitor.of_quantities import STUCK_SHARE
+from polars_outliers.windows.monitor.of_rows import REPEATED_BY
 
 _STUCK = 1.5  # times the share of the usual commonest value
 _SMALL_FACTOR = 3.0  # a change of the rows' mix can move a quantity's size this much
@@ -16,6 +17,9 @@ kind, column, observed, expected = map(pl.col, ("kind", "column", "observed", "e
 
 def causes(found: pl.DataFrame) -> pl.DataFrame:
     """Of the flagged measurements. `found` has a `place` for each."""
+    # Rows that lost some of their content are more alike.
+    is_blurred = kind.is_in(["nulls", "sentinel", "format", "scale"]).any().over("cell")
+    found = found.filter(~(is_blurred & (pl.col("metric") == f"{REPEATED_BY} content")))
     found = found.sort("score", "column", "metric", descending=[True, False, False])
     is_first = pl.struct("cell", kind, column, pl.col("segment").is_null()).is_first_distinct()
     found = found.with_columns(pl.col("first").min().over("cell", kind, column)).filter(is_first)

@@ -52,7 +52,7 @@ class Feed(NamedTuple):
         return first_cells[groups] + slots
 
     def between(self, first: int, stop: int) -> pl.Expr:
-        """The rows of some slots, by plain comparisons, so that Parquet's statistics skip the rest."""
+        """The rows of some slots, by plain comparisons, which Parquet's statistics can answer."""
         assert self.calendar
         edges = self.clock.to_times(
             np.array([self.calendar.starts[first], self.calendar.ends[stop - 1]])
@@ -67,10 +67,11 @@ def take_census(source: Source, time: str, clock: Clock, names: list[str]) -> Fe
     keys = [f"key {place}" for place in range(len(names))]
     counted = aggregate(source, partial(_count, time, clock, names, keys), partial(_merge, keys))
     counted = counted.filter(pl.col("rows") > 0).sort(*keys, "start")
-    opens = counted.select(
-        pl.struct(keys or [pl.lit(0)]).rle_id().diff().fill_null(1) > 0
-    ).to_series()
-    opens = opens.to_numpy() if keys else np.arange(len(counted)) == 0
+    opens = np.arange(len(counted)) == 0
+    if keys:
+        opens |= (
+            counted.select(pl.struct(keys).rle_id().diff().fill_null(0) > 0).to_series().to_numpy()
+        )
     ids, own = np.cumsum(opens) - 1, counted.filter(opens).select(keys)
     own = pl.DataFrame(dict(zip(names, own, strict=True)))
     count, timed = max(int(opens.sum()), not names), counted["start"].is_not_null().to_numpy()

@@ -9,6 +9,7 @@ import polars as pl
 from polars_outliers.bound import Source
 from polars_outliers.columns.names import Schema, as_list
 from polars_outliers.runtime.arrays import Floats
+from polars_outliers.runtime.threads import run_tasks
 from polars_outliers.windows.dates import Dates
 from polars_outliers.windows.monitor import Kind, Monitor, of_categories, of_quantities, of_rows
 from polars_outliers.windows.monitor.causes import causes
@@ -52,21 +53,30 @@ def _judged(judge: Judge, measures: Measures, watched: Watched) -> Iterator[pl.D
     volume = of_rows.volume(judge)
     expected_rows = judge.per_cell(volume, "expected")
     yield volume if judge.method.output == "metrics" else volume.filter("flagged")
-    yield from of_rows.duplicates(judge, measures, expected_rows)
-    yield from of_rows.nulls(judge, measures, watched)
-    if judge.feed.has_times:
-        yield from of_rows.timing(judge, measures)
-    for place, name in enumerate(watched.roles):
-        if name in measures.numbers:
-            yield from of_quantities.scale(judge, measures, name, place)
-            yield of_quantities.sentinel(judge, measures, name)
-            yield from of_quantities.distribution(judge, measures, name, *watched.units[name])
-        if (values := measures.values.get(name)) is not None:
-            yield of_categories.new_values(judge, values, name)
-            yield of_categories.lost_values(judge, values, name)
-            yield of_categories.shares(judge, values, name, expected_rows)
-        if name in measures.formats:
-            yield of_categories.formats(judge, measures.formats[name], name, values)
+    columns = ((judge, measures, watched, name, expected_rows) for name in (None, *watched.roles))
+    for tables in run_tasks(lambda *own: list(_of_column(*own)), columns):
+        yield from tables
+
+
+def _of_column(
+    judge: Judge, measures: Measures, watched: Watched, name: str | None, expected_rows: Floats
+) -> Iterator[pl.DataFrame]:
+    if name is None:
+        yield from of_rows.duplicates(judge, measures, expected_rows)
+        yield from of_rows.nulls(judge, measures, watched)
+        if judge.feed.has_times:
+            yield from of_rows.timing(judge, measures)
+        return
+    if name in measures.numbers:
+        yield from of_quantities.scale(judge, measures, name, list(watched.roles).index(name))
+        yield of_quantities.sentinel(judge, measures, name)
+        yield from of_quantities.distribution(judge, measures, name, *watched.units[name])
+    if (values := measures.values.get(name)) is not None:
+        yield of_categories.new_values(judge, values, name)
+        yield of_categories.lost_values(judge, values, name)
+        yield of_categories.shares(judge, values, name, expected_rows)
+    if name in measures.formats:
+        yield of_categories.formats(judge, measures.formats[name], name, values)
 
 
 def _dates(feed: Feed, method: Monitor, measures: Measures) -> Dates:

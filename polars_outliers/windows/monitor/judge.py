@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_outliers.columns.numbers import percent
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.windows.dates import Dates, steps_a_day
@@ -66,6 +67,13 @@ class Judge:
     def groups_at(self, cells: Ints) -> Ints:
         return self._groups[cells]
 
+    def matters(self, observed: Any, expected: Any) -> Any:
+        """By the options `direction` and `min_change`."""
+        change = observed - expected
+        return (change * self.method.side >= 0) & (
+            abs(change) > self.method.min_change * abs(expected)
+        )
+
     def of_cells(
         self, metric: Metric, values: Floats, noise: Floats | None = None, every_cell: bool = False
     ) -> pl.DataFrame:
@@ -99,12 +107,16 @@ class Judge:
             self.feed.slots[cells], lanes, rules.is_fault and metric.kind != "timing"
         )
         strictness, own_noise = (
-            metric.doubt * strictness_for(self._groups[cells] * metric.tests),
+            metric.doubt * strictness_for(self._groups[cells].astype(float) * metric.tests),
             np.empty(0) if noise is None else noise,
         )
         a_day = np.repeat(self._a_day, len(lanes))
         bands = follow(Lanes(lanes, values, times, a_day, strictness, own_noise), rules)
         flagged = np.abs(bands.scores) > self.threshold
+        if metric.kind == "distribution":
+            flagged[flagged] = self.matters(
+                *(metric.to_units(one[flagged]) for one in (values, bands.expected))
+            )
         shown = np.flatnonzero(~np.isnan(values) if is_listed else flagged)
         numbers = (metric.to_units(part[shown]) for part in (values, *bands[1:]))
         return pl.DataFrame(
@@ -126,7 +138,7 @@ class Judge:
     def dense(
         self, table: pl.DataFrame, keys: list[str], chosen: pl.Expr
     ) -> tuple[Groups, pl.DataFrame]:
-        """A lane of all its group's cells for each value of `keys` that is `chosen` in some cell."""
+        """A lane of its group's cells for each value of `keys` that is `chosen` in some cell."""
         table = table.with_columns(
             pl.col("cell").cast(pl.Int64), group=self.feed.groups.ids[table["cell"].to_numpy()]
         )
@@ -158,6 +170,10 @@ def explained(table: pl.DataFrame, reason: Callable[[dict[str, Any]], str]) -> p
     table = table.with_columns(reason=reasons)
     absent = {name: pl.lit(None) for name in SCHEMA if name not in table}
     return table.with_columns(**absent).select(SCHEMA.names()).cast(SCHEMA)
+
+
+def share_of_rows(row: dict[str, Any]) -> str:
+    return f"{percent(row['observed'])} of rows, usually {percent(row['expected'])}"
 
 
 def only_where(table: pl.DataFrame, holds: pl.Expr | pl.Series) -> pl.DataFrame:

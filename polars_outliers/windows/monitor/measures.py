@@ -103,9 +103,14 @@ def _of_sample(
         for name in quantities
     }
     nulls = {f"nulls {place[name]}": sample[place[name]].is_null() for name in with_nulls}
-    for name in watched.with_role("category"):
-        own = pl.DataFrame({"cell": sample["cell"], "value": sample[place[name]], **sizes, **nulls})
-        tables["values", name], counts = _of_category(own, list(sizes), list(nulls))
+    categories = watched.with_role("category")
+    inputs = (
+        pl.DataFrame({"cell": sample["cell"], "value": sample[place[name]], **sizes, **nulls})
+        for name in categories
+    )
+    counted = run_tasks(_of_category, ((own, list(sizes), list(nulls)) for own in inputs))
+    for name, (listed, counts) in zip(categories, counted, strict=True):
+        tables["values", name] = listed
         if name in watched.texts and name in watched.few_valued:
             tables["formats", name] = _formats(counts)
     rate = np.minimum(_FORMAT_ROWS * 2.0**32 / np.maximum(feed.rows, 1), 2.0**32)

@@ -13,6 +13,7 @@ from polars_outliers.windows.monitor.judge import (
     explained,
     in_angles,
     only_where,
+    share_of_rows,
     to_share,
 )
 from polars_outliers.windows.monitor.measures import BULK_SHARE, SEGMENT_ROWS
@@ -27,7 +28,7 @@ _DOUBT = 10  # windows: a spread from few may be far too small
 _LEAST_SHARE_MOVE = 0.13  # as an angle: from 10% to 3.6% or 19%
 _USUAL_FORM = 0.02
 _OPENING = 2  # windows, in which all values are new
-_NAMED = 3
+_NAMED, _LONGEST_EXAMPLE = 3, 60
 
 value, n, of, number = pl.col("value"), pl.col("n"), pl.col("of"), pl.col("number")
 _LANE = ("group", "value")
@@ -147,7 +148,8 @@ def lost_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
     return explained(
         found,
         lambda row: (
-            f"{name} lacks the value{_listed(row, values)}, usually {percent(row['expected'])} of rows"
+            f"{name} lacks the value{_listed(row, values)}, "
+            f"usually {percent(row['expected'])} of rows"
         ),
     )
 
@@ -232,24 +234,19 @@ def shares(judge: Judge, values: pl.DataFrame, name: str, expected_rows: Floats)
         high=None,
         metric=pl.lit("rows"),
     )
-    if judge.method.side or judge.method.min_change:
-        change = pl.col("observed") / pl.col("expected") - 1
-        by_volume = by_volume.filter(
-            change * judge.method.side >= 0, change.abs() > judge.method.min_change
-        )
+    by_volume = by_volume.filter(judge.matters(now, usual))
     return pl.concat(
         [
             explained(
                 by_volume,
                 lambda row: (
-                    f"about {row['observed']:,.0f} rows where {row['segment']}, expected about {row['expected']:,.0f}"
+                    f"about {row['observed']:,.0f} rows where {row['segment']}, "
+                    f"expected about {row['expected']:,.0f}"
                 ),
             ),
             explained(
                 found.filter(~pl.col("is_volume")),
-                lambda row: (
-                    f"{row['segment']} in {percent(row['observed'])} of rows, usually {percent(row['expected'])}"
-                ),
+                lambda row: f"{row['segment']} in {share_of_rows(row)}",
             ),
         ]
     )
@@ -293,8 +290,9 @@ def formats(
     )
 
     def reason(row: dict[str, Any]) -> str:
-        change = {"case": "letter case", "pattern": "pattern", "length": "length"}[row["aspect"]]
-        return f"{name} has another {change} in {percent(row['share'])} of rows, as in {row['example'][:60]!r}"
+        change = row["aspect"].replace("case", "letter case")
+        share, example = percent(row["share"]), row["example"][:_LONGEST_EXAMPLE]
+        return f"{name} has another {change} in {share} of rows, as in {example!r}"
 
     return explained(found, reason)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_outliers.columns.numbers import about, are_placeholders, exactly, percent
+from polars_outliers.columns.numbers import about, are_placeholders, exactly
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.windows.monitor.judge import (
     Judge,
@@ -15,6 +15,7 @@ from polars_outliers.windows.monitor.judge import (
     explained,
     in_angles,
     only_where,
+    share_of_rows,
     to_share,
 )
 from polars_outliers.windows.monitor.measures import PARTS, SEGMENT_ROWS, Measures
@@ -174,9 +175,7 @@ def sentinel(judge: Judge, measures: Measures, name: str) -> pl.DataFrame:
             share=pl.col("observed") / pl.col("top"),
             metric="share of " + value.cast(pl.String),
         ),
-        lambda row: (
-            f"{name} is {exactly(row['value'])} in {percent(row['observed'])} of rows, usually {percent(row['expected'])}"
-        ),
+        lambda row: f"{name} is {exactly(row['value'])} in {share_of_rows(row)}",
     )
 
 
@@ -205,12 +204,11 @@ def distribution(
     )
     yield explained(
         judge.of_cells(metric, *in_angles(judge.per_cell(numbers, "negative"), rows)),
-        lambda row: (
-            f"{name} is negative in {percent(row['observed'])} of rows, usually {percent(row['expected'])}"
-        ),
+        lambda row: f"{name} is negative in {share_of_rows(row)}",
     )
 
 
 def _part_reason(row: dict[str, Any]) -> str:
     gap, part = row["observed"] - row["expected"], row["metric"].removeprefix("mean of ")
-    return f"{part} of {row['column']} is about {about(row['observed'], gap)}, usually {about(row['expected'], gap)}"
+    now, usual = about(row["observed"], gap), about(row["expected"], gap)
+    return f"{part} of {row['column']} is about {now}, usually {usual}"

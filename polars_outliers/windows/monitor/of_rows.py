@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,14 @@ from polars_outliers.windows.monitor.judge import (
     explained,
     in_angles,
     only_where,
+    share_of_rows,
     to_share,
 )
 from polars_outliers.windows.monitor.measures import QUARTILES, Measures
 from polars_outliers.windows.monitor.watched import Watched
 from polars_outliers.windows.usual.lanes import COUNT, PLAIN, Rules
 
+REPEATED_BY = "share repeated by"
 _MORE = Rules(PLAIN, least=0.06, is_fault=True, side=1)  # from none to 0.4%, or from 50% to 56%
 _LEAST_IN_VOLUME = 0.15  # in logarithms: even a timetable moves that much around a holiday
 _MOST_REGULAR_COPIES = 0.5
@@ -56,7 +59,8 @@ def volume(judge: Judge) -> pl.DataFrame:
 
     def reason(row: dict[str, Any]) -> str:
         rows, when = int(row["observed"]), calendar.phase_name(feed.slots[row["cell"]])
-        return f"{f'{rows:,}' if rows else 'no'} row{'s' * (rows != 1)}, expected about {about(round(row['expected']))}{when}"
+        count, usual = f"{rows:,}" if rows else "no", about(round(row["expected"]))
+        return f"{count} row{'s' * (rows != 1)}, expected about {usual}{when}"
 
     return explained(found, reason)
 
@@ -64,7 +68,7 @@ def volume(judge: Judge) -> pl.DataFrame:
 def duplicates(judge: Judge, measures: Measures, expected_rows: Floats) -> Iterator[pl.DataFrame]:
     surge = np.fmax(judge.feed.rows / np.maximum(expected_rows, 1), 1.0)
     for likeness, (sampled, repeated) in measures.copies.items():
-        metric = Metric("duplicates", None, f"share repeated by {likeness}", _MORE, to_share, 12)
+        metric = Metric("duplicates", None, f"{REPEATED_BY} {likeness}", _MORE, to_share, 12)
         found = judge.of_cells(metric, *in_angles(repeated, sampled))
         cells, usual = found["cell"].to_numpy(), pl.col("expected")
         # Among more rows, more are alike by chance.
@@ -75,10 +79,13 @@ def duplicates(judge: Judge, measures: Measures, expected_rows: Floats) -> Itera
             only_where(found, is_more & pl.Series(repeated[cells] >= 3)).with_columns(
                 share=pl.col("observed") - usual
             ),
-            lambda row, but=_BUT_FOR[likeness]: (
-                f"{percent(row['observed'])} of rows repeat another{but}, usually {percent(row['expected'])}"
-            ),  # type: ignore[misc]
+            partial(_copies_reason, _BUT_FOR[likeness]),
         )
+
+
+def _copies_reason(but_for: str, row: dict[str, Any]) -> str:
+    now, usual = percent(row["observed"]), percent(row["expected"])
+    return f"{now} of rows repeat another{but_for}, usually {usual}"
 
 
 def nulls(judge: Judge, measures: Measures, watched: Watched) -> Iterator[pl.DataFrame]:
@@ -104,7 +111,7 @@ def nulls(judge: Judge, measures: Measures, watched: Watched) -> Iterator[pl.Dat
 
 def _null_reason(row: dict[str, Any]) -> str:
     where = f", all or nearly all where {row['segment']}" if row["segment"] else ""
-    return f"{row['column']} is null in {percent(row['observed'])} of rows, usually {percent(row['expected'])}{where}"
+    return f"{row['column']} is null in {share_of_rows(row)}{where}"
 
 
 def _null_segments(found: pl.DataFrame, measures: Measures, name: str, nulls: str) -> pl.DataFrame:
@@ -137,6 +144,10 @@ def timing(judge: Judge, measures: Measures) -> Iterator[pl.DataFrame]:
         clock = f"{rest // 3600:02}:{rest // 60 % 60:02}"
         return clock if length == DAY else f"{timedelta(days, rest)} into the window"
 
+    def reason(share: float, row: dict[str, Any]) -> str:
+        now, usual = show(row["observed"]), show(row["expected"])
+        return f"{share:.0%} of rows have {feed.time} by {now}, usually by {usual}"
+
     for share, offsets in zip(QUARTILES, measures.offsets, strict=True):
         rules = Rules(PLAIN, _LEAST_MOVE, is_fault=True)
         metric = Metric(
@@ -149,7 +160,5 @@ def timing(judge: Judge, measures: Measures) -> Iterator[pl.DataFrame]:
         )
         yield explained(
             judge.of_cells(metric, np.where(changes, np.nan, offsets), noise),
-            lambda row, share=share: (
-                f"{share:.0%} of rows have {feed.time} by {show(row['observed'])}, usually by {show(row['expected'])}"
-            ),  # type: ignore[misc]
+            partial(reason, share),
         )

@@ -53,10 +53,10 @@ def comparable(name: str, dtype: pl.DataType) -> pl.Expr | None:
     return column if dtype in (pl.Boolean, pl.Binary) else None
 
 
-def hash_of(names: Iterable[str], types: Schema) -> pl.Expr:
+def hash_of(names: Iterable[str], types: Schema, first_seed: int = 1) -> pl.Expr:
     """The sum wraps round."""
     columns = (comparable(name, types[name]) for name in sorted(names))
-    hashes = [one.hash(seed) for seed, one in enumerate(columns, 1) if one is not None]
+    hashes = [one.hash(seed) for seed, one in enumerate(columns, first_seed) if one is not None]
     return sum(hashes[1:], hashes[0]) if hashes else pl.lit(0, pl.UInt64)
 
 

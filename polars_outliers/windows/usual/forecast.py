@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polars_outliers.runtime.jit import step
-from polars_outliers.windows.usual.lanes import AMOUNT, LAST_WORKDAY, MONTH_END, Rules
+from polars_outliers.windows.usual.lanes import AMOUNT, COUNT, LAST_WORKDAY, MONTH_END, Rules
 from polars_outliers.windows.usual.memory import History, Lane, is_logarithmic
 from polars_outliers.windows.usual.recurring import day_effect
 from polars_outliers.windows.usual.refit import RECENT, phase, side_spread, widening
-from polars_outliers.windows.usual.scales import count_noise, from_scale
+from polars_outliers.windows.usual.scales import count_noise, from_scale, to_scale
 
 _ROUNDING = 1e-6  # of a value: a float32 copy is nearer
 _GOING_ON = 0.75  # of the band, after one flagged point
@@ -124,6 +124,10 @@ def _half_width(
     least = max(rules.least, _ROUNDING if is_logarithmic(state, rules) else _ROUNDING * abs(mean))
     if rules.kind == AMOUNT and state.is_whole:  # one more or fewer is never news
         least = max(least, 1.2 / np.hypot(abs(from_scale(fit, rules, mean)) - 0.5, fit.unit))
+    if rules.kind == COUNT and not side:  # Poisson's lower tail is normal in the power 2/3
+        count = max(from_scale(fit, rules, mean), 0.0)
+        fewest = max(count ** (2 / 3) - strictness * count ** (1 / 6) / 1.5, 0.0) ** 1.5
+        least = max(least, mean - to_scale(fit, rules, fewest))
     return max(strictness * max(doubt * spread * width, noise), least, 1e-300)
 
 

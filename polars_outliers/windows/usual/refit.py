@@ -14,6 +14,7 @@ RECENT = 7  # points whose mean deviation is judged too
 _GAINS = (0.04, 0.15, 0.45)  # how fast the level follows
 _FASTER_GAIN = 0.95  # of the loss, for a faster one to be chosen
 _TREND_POINTS = 56
+_OF_THE_NOISE = 0.5
 _TAIL_POWER = 1.25
 _OWN_SIDE = 0.75  # of the evidence on a tail's length
 
@@ -62,7 +63,7 @@ def refit(fit: Any, season: Floats, work: Floats, count: int, day: int, is_log: 
         if loss < _FASTER_GAIN * best:
             best, fit.gain = loss, gain
     _replay(fit, work, count, fit.gain, rough)
-    _fit_spread(fit, work, count, count < 2 * max(week, 7) or count < 2 * fit.period)
+    _fit_spread(fit, work, count, count < 2 * max(week, 7) or count < 2 * fit.period, is_log)
     fit.last_step, fit.points = int(work[STEP, count - 1]), count
 
 
@@ -217,14 +218,16 @@ def _replay(fit: Any, work: Floats, count: int, gain: float, rough: float) -> fl
 
 
 @routine
-def _fit_spread(fit: Any, work: Floats, count: int, is_young: bool) -> None:
+def _fit_spread(fit: Any, work: Floats, count: int, is_young: bool, is_log: bool) -> None:
     """A point that was never judged lengthens no tail, once its phase has come round again."""
     for at in range(count):
         work[_REST, at] = abs(work[_OFF, at])
     repeats = count / fit.period
     optimism = np.sqrt((repeats + 1) / max(repeats - 1, 0.7)) if fit.period > 1 else 1.0
     spread = 1.28 * _clipped_mean(work[_REST], count, 2.8)
-    fit.spread, fit.fourths[0], fit.fourths[1] = optimism * spread + 1e-150, 0.0, 0.0
+    # A share that is nearly always 0 has next to no spread, and any step would be a long tail.
+    least = _OF_THE_NOISE * fit.noise * (not is_log) + 1e-150
+    fit.spread, fit.fourths[0], fit.fourths[1] = max(optimism * spread, least), 0.0, 0.0
     total = squares = largest = 0.0
     for at in range(count):
         off = work[_OFF, at]

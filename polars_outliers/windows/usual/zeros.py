@@ -27,6 +27,8 @@ from polars_outliers.windows.usual.recurring import (
 )
 from polars_outliers.windows.usual.scales import from_scale
 
+_CLOCKWORK = 0.5  # of Poisson's variance
+_SAME_BY_CHANCE = 0.3  # about the chance of a small count's commonest value
 _EMPTY_SCORE = 10.0  # of a window that could not be empty by chance
 _BURST = 10.0  # times the greatest of a few values: all that can be said with no fit
 _ABOVE_ZERO = 1e-3  # of the expected value: the least that a band which excludes zero starts at
@@ -113,11 +115,16 @@ def _score_zero(
 
 @step
 def _chance_of_zero(fit: Any, state: Any, rules: Rules, mean: float) -> float:
-    """For whole numbers, a negative binomial's."""
+    """For whole numbers: a negative binomial's, or a binomial's if they run like clockwork."""
     if not fit.points:
         return 1.0
     if not state.is_whole:
         return 0.0
     expected = max(from_scale(fit, rules, mean) - 1, 1e-9)
     excess = max(fit.spread**2 - 1 / (expected + 1), 1e-6)
-    return (1 + expected * excess) ** (-1 / excess)
+    chance = (1 + expected * excess) ** (-1 / excess)
+    of_poisson = fit.spread**2 * (1 + 8 / fit.points) * (expected + 1 + 4 / (expected + 1))
+    if of_poisson < _CLOCKWORK:
+        binomial = of_poisson ** ((expected + 1 - of_poisson) / (1 - of_poisson))
+        return min(chance, max(binomial, _SAME_BY_CHANCE**fit.points))
+    return chance
