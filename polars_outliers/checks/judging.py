@@ -5,14 +5,13 @@ from dataclasses import replace
 import polars as pl
 
 from polars_outliers.bound import Bound
-from polars_outliers.checks.outcome import Outcome, Status, conclude, missing_values
+from polars_outliers.checks.outcome import Outcome, conclude, missing_values
 from polars_outliers.checks.rule import Rule
 from polars_outliers.checks.schedule import Period, Timeline
 from polars_outliers.columns.names import by_name
 from polars_outliers.columns.results import WINDOW_START, refuse_taken_names
 from polars_outliers.errors import TooLittleDataError
 from polars_outliers.methods import bind
-from polars_outliers.windows.collective.silence import silent_windows
 
 
 def bind_rule(rule: Rule, schema: pl.Schema, scheduled: bool = False) -> Bound:
@@ -54,37 +53,10 @@ def judge_period(
     # Judged against the past, a period counts even if it is listed as an incident.
     time = WINDOW_START if bound.unit_of_row() else schedule.time
     judgement.units = judgement.units.filter(timeline.wanted(time, period, not fitted))
-    silent = _silent(rows, timeline, seen) if schedule.volume else pl.DataFrame()
-    if len(silent):
-        silent = silent.filter(timeline.wanted(WINDOW_START, period, not fitted))
     outcome = conclude(rule, bound, judgement, rows.filter(timeline.within(period)), shortfall)
-    outcome = _with_silence(outcome, silent, time) if len(silent) else outcome
     start = "" if period.start is None else f"{timeline.show(period.start)} "
     return replace(
         outcome,
         message=f"{start}until {timeline.show(period.end or 0)}: {outcome.message}",
         columns=list(dict.fromkeys([schedule.time, *outcome.columns])),
-    )
-
-
-def _silent(rows: pl.LazyFrame, timeline: Timeline, seen: Period) -> pl.DataFrame:
-    times = rows.filter(timeline.within(seen)).select(by_name(timeline.schedule.time))
-    return silent_windows(times, timeline.clock, seen.end or 0, timeline.incidents)
-
-
-def _with_silence(outcome: Outcome, silent: pl.DataFrame, time: str) -> Outcome:
-    """A window with no rows at all fails whatever the tolerance, and is a finding of its own."""
-    first = f"{silent[WINDOW_START][0]:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-    more = f" and {len(silent) - 1:,} more windows" * (len(silent) > 1)
-    message = f"no rows for {first}{more}, where rows are usual; {outcome.message}"
-    findings = outcome.findings
-    starts = silent[WINDOW_START].cast(findings.schema[time])
-    added = silent.select(starts.alias(time), "outlier_reason", is_outlier=True)
-    added = added.filter(~starts.is_in(findings[time].alias("").implode()))
-    if "n_rows" in outcome.added:
-        added = added.with_columns(n_rows=pl.lit(0, pl.UInt32))
-    findings = pl.concat([findings.clear(), added, findings], how="diagonal")
-    offending = findings.lazy() if outcome.per_row else outcome.offending
-    return replace(
-        outcome, status=Status.FAILED, message=message, findings=findings, offending=offending
     )

@@ -120,7 +120,8 @@ def _shortfall(
     rule: Rule, bound: Bound, judgement: Judgement, rows: pl.LazyFrame, unjudged: int
 ) -> str | None:
     units, noun = judgement.units, bound.unit
-    if units.is_empty() or ("n_rows" in bound.added and not units["n_rows"].sum()):
+    has_rows = "n_rows" not in bound.added or units["n_rows"].sum()
+    if unjudged == len(units) and not (len(units) and has_rows):
         return "there are no rows to judge"
     measured = [n for n in bound.reads if n not in bound.keys + bound.columns.get("time", [])]
     # A row with no values is unjudged, which is reported below. A window of them has a score.

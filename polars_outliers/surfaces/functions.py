@@ -363,8 +363,10 @@ def collective(
     end: date | str | None = None, time_zone: str | None = None, against: Against = "auto",
     distance: Distance = "hellinger", k: int = 40, bins: int = 12, min_rows: int = 5,
     volume: bool = True, reverse_filter: bool = True, search: Search | Literal["bbf"] = "auto",
-    max_backtracks: int = 105, output: Output = "windows", threshold: float | None = None,
-    contamination: float | None = None, suffix: str = "",
+    max_backtracks: int = 105, output: Output = "windows", direction: Direction = "both",
+    min_change: float = 0.0, exclude: Spans = None, holidays: str | None = None,
+    accept: Moments = None, threshold: float | None = None, contamination: float | None = None,
+    suffix: str = "",
 ) -> Frame:  # fmt: skip
     """Find the groups and time windows whose rows, taken together, look wrong.
 
@@ -391,6 +393,11 @@ def collective(
         search: "exact", "approximate" (best-bin-first, also named "bbf") or "auto".
         max_backtracks: How many more leaves an approximate search visits after its first.
         output: "windows", or "rows" for the input rows with their window's verdict.
+        direction: Flag a row count only if it is too high ("up") or too low ("down").
+        min_change: A relative change in the row count too small to matter, such as 0.1.
+        exclude: Dates and [first, last] pairs that are neither judged nor learned from.
+        holidays: A country code such as "GB", whose holidays are not judged for count or shape.
+        accept: Dates from which a change is the new normal.
         threshold: Flag scores above this, instead of using the default cut.
         contamination: Flag this share, instead of using the default cut.
         suffix: Appended to the names of the result columns.

@@ -13,6 +13,7 @@ from polars_outliers.methods import bind, make_method
 from polars_outliers.models.model import Model, load
 from polars_outliers.options import Columns, Method, require
 from polars_outliers.surfaces.frames import Frame, is_spark, on_frame, require_frame
+from polars_outliers.windows.options import Direction, Spans
 
 ModelSource = Model | str | PathLike[str]
 
@@ -50,6 +51,10 @@ def score(
     start: date | str | None = None,
     end: date | str | None = None,
     output: str | None = None,
+    direction: Direction | None = None,
+    min_change: float | None = None,
+    exclude: Spans = None,
+    holidays: str | None = None,
 ) -> Frame:
     """Judge a table against a model. Columns are matched by name.
 
@@ -60,13 +65,21 @@ def score(
         start: For a collective model, when the data should begin.
         end: For a collective model, when the data should end.
         output: For a collective model, "windows" or "rows".
+        direction: For a collective model, the side on which a row count is flagged.
+        min_change: For a collective model, a relative change in a row count too small to matter.
+        exclude: For a collective model, dates and [first, last] pairs that are not judged.
+        holidays: For a collective model, a country code such as "GB".
 
     Example:
         >>> model = po.fit(payments.head(15_000), "knmod")
         >>> po.score(payments.tail(5_000), model).height
         5000
     """
-    return on_frame(frame, *scoring_call(model, suffix=suffix, start=start, end=end, output=output))
+    method, fitted = scoring_call(
+        model, suffix=suffix, start=start, end=end, output=output, direction=direction,
+        min_change=min_change, exclude=exclude, holidays=holidays,
+    )  # fmt: skip
+    return on_frame(frame, method, fitted)
 
 
 def scoring_call(source: ModelSource, **options: Any) -> tuple[Method, Fitted]:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, step
-from polars_outliers.windows.collective.codes import CODE_BITS
+from polars_outliers.windows.collective.codes import CODE_BITS, code_steps, number_of
 
 Keys = NDArray[np.uint64]
 COARSE_BINS = 4  # quarters
 _TAILS = (0.01, 0.99)  # tuned on `benchmarks collective_accuracy`
+_CROWDED_STEPS, _CROWDED_ROWS = 64, 25  # half the rows in so few codes may need finer ones
 _CODE_MASK = (1 << CODE_BITS) - 1
 
 
@@ -25,14 +26,16 @@ class Bins(NamedTuple):
     mode_shares: Floats  # of the bin
     coarse: Ints  # which quarter of the distribution the bin is in, from 1
     shifts: Ints  # per scale: how many low bits of its codes were dropped
+    origins: Floats  # per scale: the number whose code is that of 0
 
 
 class Sketch:
     """Each scale's count per code. Low bits of the codes are dropped until they fit the room."""
 
-    def __init__(self, scales: int, room: int) -> None:
+    def __init__(self, origins: Floats, room: int) -> None:
         self._keys, self._counts = np.empty(0, np.uint64), np.empty(0, np.int64)
-        self._shifts, self._room = np.zeros(scales, np.int64), room
+        self._shifts, self._room = np.zeros(len(origins), np.int64), room
+        self.origins = origins
 
     def add(self, keys: Keys) -> None:
         self._keys, self._counts = _merge(self._keys, self._counts, keys, self._shifts, self._room)
@@ -45,11 +48,43 @@ class Sketch:
         self._keys, self._counts = keys[order], np.concatenate((self._counts, other._counts))[order]
         self.add(np.empty(0, np.uint64))
 
+    def _entries(self) -> tuple[Groups, Ints]:
+        """Each scale's entries, and their codes."""
+        scales = (self._keys >> np.uint64(CODE_BITS)).astype(np.int64)
+        entries = Groups(np.searchsorted(scales, np.arange(len(self._shifts) + 1)))
+        return entries, (self._keys & np.uint64(_CODE_MASK)).astype(np.int64)
+
+    def crowded_at(self) -> Floats:
+        """Per scale, the median if most numbers are too near it for their codes; otherwise 0."""
+        (entries, codes), medians = self._entries(), np.zeros(len(self._shifts))
+        totals = entries.sum(self._counts)
+        asked = (self._shifts == 0) & (totals >= _CROWDED_ROWS)
+        if asked.any():
+            halves = np.searchsorted(np.cumsum(self._counts), np.cumsum(totals) - totals / 2)
+            middles = codes[np.minimum(halves, len(codes) - 1)]
+            reach = entries.per_row(_CROWDED_STEPS * code_steps(middles))
+            near = np.abs(codes - entries.per_row(middles)) <= reach
+            asked &= 2 * entries.sum(self._counts * near) >= totals
+            medians[asked] = number_of(middles[asked])
+        return np.nan_to_num(medians, posinf=0, neginf=0)
+
+    def refine(self, other: "Sketch", are_whole: bool) -> None:
+        """Take the scales of a sketch with other origins, where it tells more numbers apart."""
+        (own, _), (theirs, _) = self._entries(), other._entries()
+        # Twice as many may be each number and its Float32 copy.
+        finer: Bools = (theirs.sizes > (2 - are_whole) * own.sizes) | (other._shifts > 0)
+        finer &= other.origins != 0
+        kept, taken = ~own.per_row(finer), theirs.per_row(finer)
+        keys = np.append(self._keys[kept], other._keys[taken])
+        order = np.argsort(keys)
+        counts = np.append(self._counts[kept], other._counts[taken])
+        self._keys, self._counts = keys[order], counts[order]
+        self._shifts = np.where(finer, other._shifts, self._shifts)
+        self.origins = np.where(finer, other.origins, self.origins)
+
     def bins(self, wanted: int, ordered: bool) -> Bins:
         """Bins of about equal mass, with thin ones at the tails and one for each common value."""
-        scales = (self._keys >> np.uint64(CODE_BITS)).astype(np.int64)
-        codes, counts = (self._keys & np.uint64(_CODE_MASK)).astype(np.int64), self._counts
-        entries = Groups(np.searchsorted(scales, np.arange(len(self._shifts) + 1)))
+        (entries, codes), counts = self._entries(), self._counts
         totals = entries.sum(counts)
         mass = counts / entries.per_row(totals)
         middle = (
@@ -86,6 +121,7 @@ class Sketch:
             mode_shares=table((ranked >> 16) / members.sum(counts), 0),
             coarse=table(1 + np.minimum(quarter.astype(np.int64), COARSE_BINS - 1), 0),
             shifts=self._shifts,
+            origins=self.origins,
         )
 
 
@@ -167,9 +203,9 @@ def assign_bins(lows: Ints, scales: Ints, codes: Ints) -> Ints:
 
 def with_unseen_bin(bins: Bins) -> Bins:
     """Add a last bin, for values that a model's history had nothing like."""
-    widened = [np.pad(table, ((0, 0), (0, 1))) for table in bins[:-1]]
+    widened = [np.pad(table, ((0, 0), (0, 1))) for table in bins[:-2]]
     widened[0][:, -1] = _CODE_MASK + 1
-    return Bins(*widened, bins.shifts)  # type: ignore[arg-type, call-arg]
+    return Bins(*widened, bins.shifts, bins.origins)  # type: ignore[arg-type, call-arg]
 
 
 def mark_unseen(bins: Bins, scales: Ints, codes: Ints, chosen: Ints) -> Ints:

@@ -41,7 +41,7 @@ class BoundCollective(Bound):
         return results.RowVerdicts(self._verdicts(source))
 
     def judge(self, rows: pl.LazyFrame) -> Judgement:
-        cells, windows = results.window_table(verdicts := self._verdicts(rows))
+        cells, windows = results.window_table(verdicts := self._verdicts(rows), with_quiet=True)
         names = windows.columns[: len(self.keys) + bool(self.plan.clock)]
         # Rows outside the stated period were not asked about.
         asked = cells < verdicts.grid.window_count

@@ -1,6 +1,7 @@
 """Every kind of value as a 42-bit code, so that one sketch and one binning serve them all.
 
-Numbers keep their order and nine digits. A category's code is a hash of its text.
+A number's code keeps the order and nine digits of its distance from an origin, which is 0 unless
+that is too few. A category's code is a hash of its text.
 """
 
 from typing import Any, Literal, NamedTuple
@@ -19,6 +20,9 @@ CODE_BITS = 42  # the other 22 of a 64-bit key number the group
 MISSING = -1
 _DROPPED_BITS = 64 - CODE_BITS
 _MIDDLE = 1 << (CODE_BITS - 1)
+# Below this a Float32 holds cents. There a code has a Float32's digits, so a copy is the same.
+_FLOAT32_BELOW, _FLOAT32_SPARES = 2.0**17, 7  # bits of a code
+_NOISE = 2.0**-46  # of a value: what is finer comes from the order in which it was summed
 
 
 class Variable(NamedTuple):
@@ -56,15 +60,28 @@ def variables(grid: Grid) -> list[Variable]:
     return found
 
 
-def encode(variable: Variable, batch: Batch, grid: Grid) -> Ints:
+def encode(variable: Variable, batch: Batch, grid: Grid, scales: Ints, origins: Floats) -> Ints:
+    """`scales` is each row's, and `origins` each scale's."""
     column = batch.values.to_series(variable.place)
+    column = pl.Series(_timing(variable, batch, grid)) if variable.is_timing else column
+    return codes_of(column, variable, origins[scales] if origins.any() else None)
+
+
+def codes_of(column: pl.Series, variable: Variable, origins: Floats | None = None) -> Ints:
     if variable.kind == "category":
         return category_codes(column)
-    if variable.is_timing:
-        column = pl.Series(_timing(variable, batch, grid))
-    elif variable.kind == "duration":
-        column = column.dt.total_seconds(fractional=True)
-    return _number_codes(read_only(column.cast(pl.Float64)))
+    numbers = read_only(as_numbers(column))
+    if origins is not None:
+        unit = np.ldexp(_NOISE, np.frexp(origins)[1])
+        with np.errstate(over="ignore"):
+            numbers = np.where(origins == 0, numbers, np.rint((numbers - origins) / unit) * unit)
+        numbers.flags.writeable = False
+    return _number_codes(numbers)
+
+
+def as_numbers(column: pl.Series) -> pl.Series:
+    is_duration = column.dtype == pl.Duration
+    return column.dt.total_seconds(fractional=True) if is_duration else column.cast(pl.Float64)
 
 
 def _timing(variable: Variable, batch: Batch, grid: Grid) -> Floats:
@@ -77,17 +94,16 @@ def _timing(variable: Variable, batch: Batch, grid: Grid) -> Floats:
     wall = clock.wall_clock(times)
     if variable.kind == "time of day":
         return wall % DAY / 1e6
-    lengths = np.diff(calendar.wall_edges)
-    return (wall - calendar.wall_edges[batch.slots]) * (np.median(lengths) / lengths / 1e6)[
-        batch.slots
-    ]
+    stretch = np.median(calendar.wall_lengths) / calendar.wall_lengths / 1e6
+    return (wall - calendar.wall_starts[batch.slots]) * stretch[batch.slots]
 
 
 @kernel
 def _number_codes(numbers: Floats) -> Ints:
     codes, bits = np.empty(len(numbers), np.int64), numbers.view(np.int64)
     for row in range(len(numbers)):
-        size = ((bits[row] & (2**63 - 1)) + (1 << (_DROPPED_BITS - 1))) >> _DROPPED_BITS
+        spare = _FLOAT32_SPARES * (abs(numbers[row]) < _FLOAT32_BELOW)
+        size = ((bits[row] & (2**63 - 1)) >> (_DROPPED_BITS + spare - 1)) + 1 >> 1 << spare
         code = _MIDDLE - size if bits[row] < 0 else _MIDDLE + size
         codes[row] = code if numbers[row] == numbers[row] else MISSING
     return codes
@@ -98,6 +114,11 @@ def number_of(codes: Any) -> Any:
     offsets = np.asarray(codes) - _MIDDLE
     sizes = np.minimum(np.abs(offsets), 0x7FF << (52 - _DROPPED_BITS)) << _DROPPED_BITS
     return np.copysign(sizes.view(np.float64), offsets)
+
+
+def code_steps(codes: Ints) -> Ints:
+    """How far each of these numbers' codes is from the next."""
+    return np.where(np.abs(number_of(codes)) < _FLOAT32_BELOW, 1 << _FLOAT32_SPARES, 1)
 
 
 def category_codes(column: pl.Series) -> Ints:

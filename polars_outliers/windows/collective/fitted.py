@@ -10,18 +10,19 @@ from polars_outliers.bound import Content, Source, from_plain, to_plain
 from polars_outliers.columns.keys import key_table, portable
 from polars_outliers.columns.names import as_list
 from polars_outliers.errors import OptionError, TooLittleDataError
-from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.arrays import Bools, Ints
 from polars_outliers.windows.calendar import Calendar
 from polars_outliers.windows.collective.bins import Bins
 from polars_outliers.windows.collective.codes import variables
 from polars_outliers.windows.collective.grid import Batch, Grid, Known
+from polars_outliers.windows.collective.labels import commonest_names
 from polars_outliers.windows.collective.magnitude import Ranges
 from polars_outliers.windows.collective.options import Collective
 from polars_outliers.windows.collective.plan import Plan
+from polars_outliers.windows.collective.repeats import UsualRepeats
 from polars_outliers.windows.collective.shape import Reference
 from polars_outliers.windows.collective.verdicts import Verdicts
-
-_STALENESS = 1.5  # a count is harder to predict than to explain afterwards
+from polars_outliers.windows.collective.volume import History, latest
 
 
 class FittedShapes(NamedTuple):
@@ -36,11 +37,12 @@ class FittedWindows(NamedTuple):
     kinds: list[str]  # per variable
     known: Known
     shapes: list[FittedShapes]
-    volume: Floats  # (expected or variance, known group and then unknown, phase)
-    repeats_are_rare: Bools
     cut: float
-    reliable: Bools  # per known group: whether its windows are so seldom empty that none may be
+    # These three have each known group, and then one entry for the unknown.
+    history: History
+    repeats: UsualRepeats
     ranges: list[Ranges]  # per variable
+    names: list[pl.DataFrame]  # per variable: the commonest category of each bin
 
     @property
     def labels(self) -> dict[str, pl.Series]:
@@ -72,29 +74,32 @@ def fit_windows(source: Source, plan: Plan) -> FittedWindows:
         groups = grid.groups.sum(verdicts.evidence_of == number)[:known] > 0
         takes_unknown = not clock or plan.options.against == "all"
         sets = evidence.scales, known if evidence.against == "history" else 1
-        references = [view.shape.reference(view.counts, *sets) for view in evidence.views]
+        fates = verdicts.flags[evidence.cells], verdicts.new_normal[evidence.cells]
+        references = [view.shape.reference(view.counts, *sets, *fates) for view in evidence.views]
         bins = [histogram.bins for histogram in evidence.histograms.single]
         shapes.append(
             FittedShapes(evidence.against, np.append(groups, takes_unknown), bins, references)
         )
 
-    volume = np.full((2, known + 1, max(grid.calendar.cycle, 1)), np.nan)
-    owners = grid.groups.ids if clock else np.zeros(grid.window_count, int)
-    # Later windows overwrite earlier ones, so each phase keeps its latest expectation.
-    volume[:, owners, grid.calendar.phases[grid.slots]] = (
-        verdicts.volume.expected,
-        _STALENESS * verdicts.volume.variance,
+    repeats, ranges = verdicts.usual_repeats, verdicts.ranges
+    if clock:
+        repeats = UsualRepeats(*(np.append(part, np.nan) for part in repeats))
+        last = verdicts.range_of[np.maximum(grid.groups.offsets[1:] - 1, 0)]
+        ranges = [one.of_groups(np.where(grid.groups.sizes, last, -1)) for one in ranges]
+    return FittedWindows(
+        plan.options.during(None, None, clock.zone if clock else None),
+        [variable.kind for variable in variables(grid)],
+        Known(keys, grid.calendar.cycle, *(_usual_hours(grid) if clock else (0, 0))),
+        shapes,
+        verdicts.cut,
+        latest(verdicts.volume.history, grid.calendar.cycle),
+        repeats,
+        ranges,
+        [
+            commonest_names(grid, variable, [one.bins[place] for one in shapes]).to_frame()
+            for place, variable in enumerate(variables(grid))
+        ],
     )
-    rare = np.ones(known + 1, bool)
-    rare[owners] = verdicts.repeats_are_rare
-    reliable = np.zeros(known + 1, bool)
-    reliable[owners[verdicts.reliable]] = True
-    ranges = [one.with_unknown_group() if clock else one for one in verdicts.ranges]
-    options = plan.options.during(None, None, clock.zone if clock else None)
-    hours = _usual_hours(grid) if clock else (0, 0)
-    kinds: list[str] = [variable.kind for variable in variables(grid)]
-    kept = (shapes, volume, rare, verdicts.cut, reliable, ranges)
-    return FittedWindows(options, kinds, Known(keys, grid.calendar.cycle, *hours), *kept)
 
 
 def _usual_hours(grid: Grid) -> tuple[int, int]:
@@ -106,14 +111,14 @@ def _usual_hours(grid: Grid) -> tuple[int, int]:
     def waits(batch: Batch) -> Ints:
         result, timed = never.copy(), batch.slots >= 0
         slots, times = batch.slots[timed], batch.times[timed]
-        np.minimum.at(result[0], slots, times - calendar.edges[slots])
-        np.minimum.at(result[1], slots, calendar.edges[slots + 1] - times)
+        np.minimum.at(result[0], slots, times - calendar.starts[slots])
+        np.minimum.at(result[1], slots, calendar.ends[slots] - times)
         return result
 
     least = reduce(np.minimum, grid.summarise(lambda each: reduce(np.minimum, each(waits), never)))
-    seen = least[:, least[0] < np.iinfo(np.int64).max]
+    seen = least[:, (least[0] < np.iinfo(np.int64).max) & ~calendar.strays]
     lead, trail = (
         1.25 * np.quantile(seen, 0.95, axis=1, method="lower")
-        + 0.02 * np.diff(calendar.edges).max()
+        + 0.02 * calendar.usual_length
     )
     return int(lead), int(trail)

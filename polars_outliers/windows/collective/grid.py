@@ -16,17 +16,16 @@ from numpy.typing import NDArray
 
 from polars_outliers.bound import Parts, Source
 from polars_outliers.columns.keys import find_groups
-from polars_outliers.columns.types import check_calendar_range
 from polars_outliers.errors import ColumnError, LimitError
 from polars_outliers.limits import MAX_WINDOWS
-from polars_outliers.runtime.arrays import Bools, Floats, Ints
+from polars_outliers.runtime.arrays import Bools, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_tasks, thread_count
 from polars_outliers.windows.calendar import Calendar, make_calendar, single_window
-from polars_outliers.windows.clock import Clock
 from polars_outliers.windows.collective.plan import Plan
-from polars_outliers.windows.collective.source import census, read_columns
+from polars_outliers.windows.collective.source import census, filled_windows, read_columns
+from polars_outliers.windows.dates import Dates
 
 T = TypeVar("T")
 _BATCH_ROWS, _MOST_BATCHES = 500_000, 8  # tuned on `benchmarks collective_speed`
@@ -63,7 +62,10 @@ class Grid:
         if len(names) == 1:
             self._hash = pl.col(names[0]).hash()
 
-        groups = census(source, plan, names, self._hash)
+        self._make_calendar()
+        calendar, (opening, closing) = self.calendar, self._regular_slots
+        span = int(calendar.starts[opening]), int(calendar.ends[closing])
+        groups = census(source, plan, names, self._hash, span if calendar.strays.any() else None)
         self.known_as = np.full(len(groups), -1)
         if known and plan.clock:
             groups, self.known_as = self._with_absent_groups(groups, known, names)
@@ -71,7 +73,22 @@ class Grid:
         hashes = groups.with_columns(hash=self._hash)["hash"].to_numpy()
         self._by_hash = np.argsort(hashes)
         self._hashes = hashes[self._by_hash]
-        self._lay_out(groups["first"], groups["last"])
+        self._lay_out(groups)
+
+    def _make_calendar(self) -> None:
+        clock, known, no = self.plan.clock, self._known, np.zeros(1, bool)
+        self.calendar: Calendar = single_window()
+        self.dates = Dates(no.astype(np.int64), no.astype(np.int8), no, no, no, no.astype(np.int16))
+        if clock:
+            starts, rows = (part.to_numpy() for part in filled_windows(self._source, self.plan))
+            if len(starts) or (known and clock.start is not None and clock.end is not None):
+                self.calendar = make_calendar(clock, starts, rows, known.cycle if known else None)
+                self.dates = self.calendar.dates(self.plan.options, clock)
+
+    @property
+    def _regular_slots(self) -> Ints:
+        """The first and the last that are not strays."""
+        return np.flatnonzero(~self.calendar.strays)[[0, -1]]
 
     def _with_absent_groups(
         self, seen: pl.DataFrame, known: Known, names: list[str]
@@ -90,26 +107,26 @@ class Grid:
         )
         return both.drop("place"), both["place"].to_numpy()
 
-    def _lay_out(self, first: pl.Series, last: pl.Series) -> None:
-        timed, clock = first.is_not_null().to_numpy(), self.plan.clock
-        self.calendar: Calendar = single_window()
-        known, span = self._known, (first.min(), last.max())
-        stated = known and clock and clock.start is not None and clock.end is not None
-        if clock and (timed.any() or stated):
-            check_calendar_range(self.plan.time, pl.concat([first, last]))
-            self.calendar = make_calendar(clock, *span, known.cycle if known else None)  # type: ignore[arg-type]
-            if known:
-                self.calendar = _whole_where_rows_reach(self.calendar, clock, known, *span)  # type: ignore[arg-type]
-        begin, final = (self.calendar.slots(part.fill_null(0).to_numpy()) for part in (first, last))
+    def _lay_out(self, groups: pl.DataFrame) -> None:
+        clock, known, (opening, closing) = self.plan.clock, self._known, self._regular_slots
+        timed, regular = (groups[name].is_not_null().to_numpy() for name in ("first", "opened"))
+        first, last, opened, closed = (
+            self.calendar.slots(groups[name].fill_null(0).to_numpy())
+            for name in ("first", "last", "opened", "closed")
+        )
         # A group that stopped is expected back for as long as it had been running.
-        stop = np.minimum(2 * final - begin + 2, len(self.calendar.phases))
-        if clock and clock.start is not None and timed.any():
-            begin = np.where(begin == begin[timed].min(), 0, begin)  # the feed itself was late
-        if known and clock and (timed.any() or stated):  # a model expects its groups throughout
-            begin, timed = np.zeros_like(begin), np.ones_like(timed)
-            stop = begin + len(self.calendar.phases)
-        self._first_slots = begin
-        self.groups = Groups.of_sizes(np.where(timed, stop - begin, 0))
+        due_until = np.minimum(2 * closed - opened + 2, closing + 1)
+        if clock and clock.start is not None and regular.any():
+            opened = np.where(opened == opened[regular].min(), 0, opened)  # the feed was late
+        if known and clock and self.calendar.cycle:  # a model expects its groups throughout
+            if regular.any():
+                self._mark_whole_ends(known, groups)
+            opened, due_until = (np.full(len(groups), slot) for slot in (opening, closing + 1))
+            regular = np.ones_like(timed)
+        opened, due_until = np.where(regular, opened, first), np.where(regular, due_until, first)
+        begin = self._first_slots = np.where(timed, np.minimum(first, opened), opened)
+        stop = np.where(timed, np.maximum(last + 1, due_until), due_until)
+        self.groups = Groups.of_sizes(stop - begin)
         self.window_count = int(self.groups.offsets[-1])
         if self.window_count > MAX_WINDOWS:
             raise LimitError(
@@ -118,17 +135,24 @@ class Grid:
             )
         self.cell_count = self.window_count + len(self.groups)
         self.slots = self.groups.positions + self.groups.per_row(begin)
+        slots, calendar, opened = self.slots, self.calendar, self.groups.per_row(opened)
+        # The windows in which a group's rows are expected.
+        self.due: Bools = (slots >= opened) & (slots < self.groups.per_row(due_until))
+        # Those that the period, or the group's life, starts or ends inside.
+        self.partial: Bools = (slots == opened) & ~((slots == opening) & calendar.starts_whole)
+        self.partial |= (slots == closing) & (not calendar.ends_whole)
+        self.excluded: Bools = (self.dates.excluded & ~calendar.strays)[slots]
+        self.holidays: Bools = self.dates.holidays[slots]
 
-    @property
-    def length(self) -> Floats:
-        return self.calendar.length[self.slots]
-
-    @property
-    def partial(self) -> Bools:
-        """The windows that the period, or the group's life, starts or ends inside."""
-        calendar = self.calendar
-        opening = (self.groups.positions == 0) & ~((self.slots == 0) & calendar.starts_whole)
-        return opening | ((self.slots == len(calendar.phases) - 1) & (not calendar.ends_whole))
+    def _mark_whole_ends(self, known: Known, groups: pl.DataFrame) -> None:
+        """A batch of whole days must score as those days would inside a longer batch."""
+        clock, calendar, (opening, closing) = self.plan.clock, self.calendar, self._regular_slots
+        first, last = groups.select(pl.min("opened"), pl.max("closed")).row(0)
+        if clock and clock.start is None:
+            calendar = calendar._replace(starts_whole=first - calendar.starts[opening] <= known.lead)
+        if clock and clock.end is None:
+            calendar = calendar._replace(ends_whole=calendar.ends[closing] - last <= known.trail)
+        self.calendar = calendar
 
     def summarise(self, function: Callable[[EachBatch], T]) -> Iterator[T]:
         """Read the source once, for one summary of each of its parts.
@@ -179,17 +203,6 @@ class Grid:
         return Batch(frame.drop("time", "hash"), times, groups, slots, cells)
 
 
-def _whole_where_rows_reach(
-    calendar: Calendar, clock: Clock, known: Known, first: int, last: int
-) -> Calendar:
-    """A batch of whole days must score as those days would inside a longer batch."""
-    if clock.start is None:
-        calendar = calendar._replace(starts_whole=first - calendar.edges[0] <= known.lead)
-    if clock.end is None:
-        calendar = calendar._replace(ends_whole=calendar.edges[-1] - last <= known.trail)
-    return calendar
-
-
 def _in_waves(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
     rest = iter(items)
     while tasks := [(item,) for item in islice(rest, min(thread_count(), _MOST_BATCHES))]:
@@ -216,7 +229,7 @@ def _locate(
     """Each row's group, slot and cell; the cell is -1 for a row that the census did not see."""
     groups, slots = np.zeros(len(times), np.int32), np.zeros(len(times), np.int32)
     cells = np.zeros(len(times), np.int32)
-    # Hashes and windows are both evenly spread, so a guess lands on or beside the answer.
+    # Hashes, and most windows, are evenly spread, so a guess lands on or beside the answer.
     bits = np.uint64(64 - min(int(np.log2(len(known) + 1.0)) + 4, 20))
     starts = np.zeros((1 << (64 - int(bits))) + 1, np.int64)
     for key in known:
@@ -236,10 +249,11 @@ def _locate(
             cells[row] = offsets[-1] + group
         elif edges[0] <= time < edges[-1]:
             slot = min(int((time - edges[0]) * per_microsecond), len(edges) - 2)
-            while edges[slot] > time:
-                slot -= 1
-            while edges[slot + 1] <= time:
-                slot += 1
+            if not edges[slot] <= time < edges[slot + 1]:
+                slot, above = 0, len(edges) - 1
+                while above - slot > 1:
+                    middle = (slot + above) // 2
+                    slot, above = (middle, above) if edges[middle] <= time else (slot, middle)
             cell = offsets[group] + slot - first_slots[group]
             if offsets[group] <= cell < offsets[group + 1]:
                 slots[row], cells[row] = slot, cell

@@ -21,19 +21,22 @@ from polars_outliers.windows.collective.bins import (
 )
 from polars_outliers.windows.collective.codes import CODE_BITS, MISSING, Variable, encode, variables
 from polars_outliers.windows.collective.grid import Batch, EachBatch, Grid
+from polars_outliers.windows.collective.repeats import RowSample
 
 _ROOM_PER_BIN = 24  # sketch entries: an edge is then within 4% of a bin's rows
 _ROOM_FOR_CATEGORIES = 4096  # 64 kB a scale
 _ALL_PAIRS_UP_TO = 4  # six pairs; past that, their number would grow as the square
 _TIMESTAMP_BITS, _MINUTE = 1024, 60_000_000  # counts to about 5,000 within a tenth
 SIDE = COARSE_BINS + 1
+NO_EXTREME = -(1 << CODE_BITS)
+EXTREMES = 3  # that are kept at each end: one or two wild rows are no fault of their window
 
 
 class Histogram(NamedTuple):
     variable: Variable
     bins: Bins
     counts: Ints  # (cell, bin)
-    extremes: Ints  # (cell, least or greatest code); the least is the greater in a cell with none
+    extremes: Ints  # (cell, low or high end, rank from that end): codes, negated at the low end
 
 
 class JointHistogram(NamedTuple):
@@ -49,6 +52,7 @@ class Histograms(NamedTuple):
     joint: list[JointHistogram]
     scale_of_group: Ints
     timestamps: Floats | None  # per cell, if timing is judged
+    repeats: Ints  # (sampled or repeated, cell): distinct rows
 
     @property
     def rows(self) -> Ints:
@@ -59,28 +63,47 @@ def count_rows(grid: Grid, per_group: bool) -> Histograms:
     """Bin each group on its own scale, or all groups on one."""
     scale_of_group = np.arange(len(grid.groups), dtype=np.int32) * np.int32(per_group)
     found, wanted = variables(grid), grid.plan.options.bins
-    parts = grid.summarise(
-        partial(_sketch, grid, scale_of_group, len(grid.groups) if per_group else 1)
-    )
+    zeros = np.zeros(len(grid.groups) if per_group else 1)
+    sketches = _sketches(grid, scale_of_group, dict.fromkeys(found, zeros))
+    medians = {one: sketches[one].crowded_at() for one in found if one.is_quantity}
+    for one in found:  # every whole number of nine digits has a code of its own
+        if one.kind == "whole number":
+            medians[one] *= np.abs(medians[one]) > 1e9
+    if origins := {one: own for one, own in medians.items() if own.any()}:
+        for one, finer in _sketches(grid, scale_of_group, origins).items():
+            sketches[one].refine(finer, one.kind == "whole number")
+    bins = [sketches[one].bins(wanted, one.kind != "category") for one in found]
+    return count_in_bins(grid, bins, scale_of_group)
+
+
+def _sketches(
+    grid: Grid, scale_of_group: Ints, origins: dict[Variable, Floats]
+) -> dict[Variable, Sketch]:
+    parts = grid.summarise(partial(_sketch, grid, scale_of_group, origins))
     sketches = next(parts)
     for more in parts:
         for sketch, other in zip(sketches, more, strict=True):
             sketch.merge(other)
-    bins = [
-        sketch.bins(wanted, v.kind != "category") for v, sketch in zip(found, sketches, strict=True)
-    ]
-    return count_in_bins(grid, bins, scale_of_group)
+    return dict(zip(origins, sketches, strict=True))
 
 
-def _sketch(grid: Grid, scale_of_group: Ints, scale_count: int, each: EachBatch) -> list[Sketch]:
-    found, room = variables(grid), _ROOM_PER_BIN * grid.plan.options.bins
+def _sketch(
+    grid: Grid, scale_of_group: Ints, origins: dict[Variable, Floats], each: EachBatch
+) -> list[Sketch]:
+    room = _ROOM_PER_BIN * grid.plan.options.bins
     sketches = [
-        Sketch(scale_count, _ROOM_FOR_CATEGORIES if v.kind == "category" else room) for v in found
+        Sketch(own, _ROOM_FOR_CATEGORIES if variable.kind == "category" else room)
+        for variable, own in origins.items()
     ]
 
     def keys_of(batch: Batch) -> list[Keys]:
         scales = _scales_of(batch.groups, batch.slots, scale_of_group)
-        return [sorted_keys(scales, encode(variable, batch, grid)) for variable in found]
+        if grid.excluded.any():
+            scales[np.append(grid.excluded, False).take(batch.cells, mode="clip")] = -1
+        return [
+            sorted_keys(scales, encode(variable, batch, grid, scales, own))
+            for variable, own in origins.items()
+        ]
 
     for keys in each(keys_of):
         for sketch, column in zip(sketches, keys, strict=True):
@@ -104,10 +127,10 @@ def count_in_bins(
     pairs = combinations(places, 2) if len(found) <= _ALL_PAIRS_UP_TO else pairwise(places)
     joined = [(a, b) for a, b in pairs if found[a].place != found[b].place]
     parts = grid.summarise(partial(_count, grid, bins, joined, scale_of_group, unseen))
-    tables, extremes, timestamps = next(parts)
-    for more_tables, more_extremes, more_timestamps in parts:
-        np.minimum(extremes[..., 0], more_extremes[..., 0], out=extremes[..., 0])
-        np.maximum(extremes[..., 1], more_extremes[..., 1], out=extremes[..., 1])
+    tables, extremes, timestamps, sample = next(parts)
+    for more_tables, more_extremes, more_timestamps, more_sample in parts:
+        extremes = np.sort(np.concatenate((extremes, more_extremes), -1))[..., : -EXTREMES - 1 : -1]
+        sample.merge(more_sample)
         for counts, more in zip(tables, more_tables, strict=True):
             counts += more
         if timestamps and more_timestamps:
@@ -117,7 +140,8 @@ def count_in_bins(
         JointHistogram(single[a], single[b], counts)
         for (a, b), counts in zip(joined, tables[len(single) :], strict=True)
     ]
-    return Histograms(single, joint, scale_of_group, timestamps.counts() if timestamps else None)
+    moments = timestamps.counts() if timestamps else None
+    return Histograms(single, joint, scale_of_group, moments, sample.counts())
 
 
 def _count(
@@ -127,18 +151,21 @@ def _count(
     scale_of_group: Ints,
     unseen: bool,
     each: EachBatch,
-) -> tuple[list[Ints], Ints, "_DistinctTimestamps | None"]:
+) -> tuple[list[Ints], Ints, "_DistinctTimestamps | None", RowSample]:
     """Counts by (cell, bin), for each variable and then for each pair."""
     found = variables(grid)
     widths = [own.lows.shape[1] for own in bins] + [SIDE**2] * len(pairs)
     tables: list[Ints] = [np.zeros((grid.cell_count, width), np.int32) for width in widths]
     timestamps = _DistinctTimestamps(grid.cell_count) if any(v.is_timing for v in found) else None
-
-    extremes = np.full((len(found), grid.cell_count, 2), (1 << CODE_BITS, MISSING))
+    extremes = np.full((len(found), grid.cell_count, 2, EXTREMES), NO_EXTREME)
+    sample = RowSample(grid.cell_count)
 
     def bins_of(batch: Batch) -> tuple[Batch, list[Ints], list[Ints]]:
         scales, chosen = _scales_of(batch.groups, batch.slots, scale_of_group), []
-        encoded = [encode(variable, batch, grid) for variable in found]
+        encoded = [
+            encode(variable, batch, grid, scales, own.origins)
+            for variable, own in zip(found, bins, strict=True)
+        ]
         for codes, own in zip(encoded, bins, strict=True):
             places = assign_bins(own.lows, scales, codes)
             chosen.append(mark_unseen(own, scales, codes, places) if unseen else places)
@@ -152,7 +179,9 @@ def _count(
             _tally(counts, batch.cells, column_bins)
         if timestamps:
             timestamps.add(batch)
-    return tables, extremes, timestamps
+        if grid.plan.options.volume:
+            sample.add(batch, encoded)
+    return tables, extremes, timestamps, sample
 
 
 class _DistinctTimestamps:
@@ -203,5 +232,9 @@ def _widen(extremes: Ints, cells: Ints, codes: Ints) -> None:
     for row in range(len(cells)):
         cell, code = np.uint32(cells[row]), codes[row]
         if code != MISSING:
-            extremes[cell, 0] = min(extremes[cell, 0], code)
-            extremes[cell, 1] = max(extremes[cell, 1], code)
+            for end in range(2):
+                own = code if end else -code
+                if own > extremes[cell, end, EXTREMES - 1]:
+                    for rank in range(EXTREMES):
+                        kept = extremes[cell, end, rank]
+                        extremes[cell, end, rank], own = max(kept, own), min(kept, own)

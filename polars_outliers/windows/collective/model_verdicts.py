@@ -1,6 +1,7 @@
 """Judge new windows against a model, each on its own."""
 
 import numpy as np
+import polars as pl
 
 from polars_outliers.bound import Source
 from polars_outliers.errors import ColumnError
@@ -19,9 +20,10 @@ from polars_outliers.windows.collective.fitted import FittedShapes, FittedWindow
 from polars_outliers.windows.collective.histograms import Histograms, count_in_bins
 from polars_outliers.windows.collective.magnitude import Ranges
 from polars_outliers.windows.collective.plan import Plan
+from polars_outliers.windows.collective.repeats import UsualRepeats
 from polars_outliers.windows.collective.shape import new_shape_surprise
 from polars_outliers.windows.collective.verdicts import Verdicts
-from polars_outliers.windows.collective.volume import Volume, deviations
+from polars_outliers.windows.collective.volume import Volume, judge_new_counts
 
 
 class ModelVerdicts(Verdicts):
@@ -44,36 +46,37 @@ class ModelVerdicts(Verdicts):
             self.grid, list(map(with_unseen_bin, shapes.bins)), scales, unseen=True
         )
 
-    def _volume(self, counts: Ints) -> Volume:
-        grid = self.grid
-        owners, phases = grid.groups.per_row(grid.known_as), grid.calendar.phases[grid.slots]
-        expected, variance = self._fitted.volume[:, owners, phases]
-        known = expected > 0
-        high, low = deviations(counts, np.where(known, expected, 1), variance, grid.length)
-        surprise = np.maximum(high, np.sqrt(low) * ~grid.partial)
-        return Volume(np.where(known, surprise, 0.0), expected, variance)
+    def _known_names(self) -> list[pl.Series]:
+        return [names.to_series() for names in self._fitted.names]
 
-    def _reliable(self) -> Bools:
-        return self._fitted.reliable[self.grid.groups.per_row(self.grid.known_as)]
+    def _volume(self, counts: Ints, trusted: Bools) -> Volume:
+        return judge_new_counts(self.grid, counts, self._fitted.history)
 
-    def _silent(self) -> Bools:
-        return (self.rows == 0) & ~self.grid.partial & self.reliable & (self.volume.expected != 0)
+    def _usual_repeats(self) -> tuple[UsualRepeats, Ints]:
+        return self._fitted.repeats, self.grid.groups.per_row(self.grid.known_as)
 
     def _ranges(self) -> tuple[list[Ranges], Ints]:
-        return self._fitted.ranges, self.grid.groups.per_row(self.grid.known_as)
+        return self._fitted.ranges, self.owners
 
     def _timestamp_surge(self) -> Floats:
         return np.zeros(len(self.rows))
 
-    def _repeats_are_rare(self, repeated: Bools, countable: Bools) -> Bools:
-        return self._fitted.repeats_are_rare[self.grid.groups.per_row(self.grid.known_as)]
+    def _conclude(self) -> None:
+        """The window in which a change is accepted passes. Only a new fit can learn the change."""
+        grid, clock = self.grid, self.grid.plan.clock
+        for date in grid.plan.options.accept or ():
+            moment = clock and clock.moment("accept", date)
+            inside = (grid.calendar.starts <= moment) & (moment < grid.calendar.ends)
+            for evidence in (self.shape, self.size, self.magnitudes):
+                evidence[..., inside[grid.slots]] *= 0
+        super()._conclude()
 
     def _compare_shapes(self) -> None:
         grid = self.grid
-        owners = grid.groups.per_row(grid.known_as)
+        owners = self.owners
         self.unknown = ~np.any([shapes.groups[owners] for shapes in self._fitted.shapes], axis=0)
         for number, shapes in enumerate(self._fitted.shapes):
-            eligible = (self.rows >= grid.plan.options.min_rows) & shapes.groups[owners]
+            eligible = (self.rows >= grid.plan.options.min_rows) & shapes.groups[owners] & ~self.skipped
             if len(cells := np.flatnonzero(eligible)):
                 histograms = self._count(shapes) if number else self._histograms
                 self._record(self._compare(histograms, shapes, cells), eligible)

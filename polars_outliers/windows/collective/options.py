@@ -1,7 +1,6 @@
 """The options of collective detection."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from datetime import date, datetime
 from typing import Any, Literal, Self
 
 import polars as pl
@@ -9,7 +8,8 @@ import polars as pl
 from polars_outliers.columns.results import VERDICT, WINDOW_START
 from polars_outliers.errors import OptionError
 from polars_outliers.limits import MAX_BINS, MAX_K, MAX_WINDOWS
-from polars_outliers.options import Columns, Method, require, require_choice, require_count
+from polars_outliers.options import Columns, require, require_choice, require_count
+from polars_outliers.windows.options import InWindows
 
 Distance = Literal[
     "hellinger", "jensen_shannon", "kl", "bhattacharyya", "total_variation", "wasserstein", "ks"
@@ -17,23 +17,19 @@ Distance = Literal[
 Against = Literal["auto", "history", "peers", "all"]
 Search = Literal["auto", "exact", "approximate", "bbf"]
 Output = Literal["windows", "rows"]
+DEFAULT_CUT = 4.5  # standard deviations; tuned on `benchmarks collective_accuracy`
 
 
 @dataclass(frozen=True)
-class Collective(Method):
+class Collective(InWindows):
     name = "collective"
     subject = "value"
     column_options = ("value", "group_by", "time")
-    scoring_options = ("suffix", "start", "end", "output")
+    scoring_options = ("suffix", "start", "end", "output", "direction", "min_change", "exclude", "holidays")
     results = {WINDOW_START: pl.Datetime("us"), "n_rows": pl.UInt32()} | VERDICT
 
     value: Columns | None = None
     _: KW_ONLY
-    time: str | None = None
-    every: str | None = None
-    start: date | str | None = None
-    end: date | str | None = None
-    time_zone: str | None = None
     against: Against = "auto"
     distance: Distance = "hellinger"
     k: int = 40
@@ -51,13 +47,10 @@ class Collective(Method):
 
     @property
     def timing(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("time", "every", "time_zone", "volume")}
+        return super().timing | {"volume": self.volume}
 
     def for_each_row(self) -> Self:
         return replace(self, output="rows")
-
-    def during(self, start: datetime | None, end: datetime | None, zone: str | None) -> Self:
-        return replace(self, start=start, end=end, time_zone=zone)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,9 +64,6 @@ class Collective(Method):
         for option in ("volume", "reverse_filter"):
             switch = getattr(self, option)
             require(option, switch, isinstance(switch, bool), "True or False")
-        for option in ("time", "every", "time_zone"):
-            text = getattr(self, option)
-            require(option, text, isinstance(text, str | None), "text")
         require_count("k", self.k, least=1, limit=MAX_K)
         require_count("bins", self.bins, least=2, limit=MAX_BINS)
         require_count("min_rows", self.min_rows, least=1)
@@ -82,7 +72,7 @@ class Collective(Method):
         if (self.time is None) != (self.every is None):
             raise OptionError("time and every go together, as in time='ts', every='1d'.")
         if self.time is None:
-            for option in ("start", "end", "time_zone"):
+            for option in ("start", "end", "time_zone", "exclude", "holidays", "accept"):
                 if getattr(self, option) is not None:
                     raise OptionError(f"{option} needs windows: give time and every too.")
             if self.against == "history":

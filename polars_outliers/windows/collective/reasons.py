@@ -4,55 +4,76 @@ from functools import cache
 
 import numpy as np
 
+from polars_outliers.columns.numbers import about, percent
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.windows.collective.codes import variables
 from polars_outliers.windows.collective.evidence import Evidence, View
-from polars_outliers.windows.collective.histograms import SIDE, Histogram
+from polars_outliers.windows.collective.histograms import EXTREMES, SIDE, Histogram
 from polars_outliers.windows.collective.labels import Labels, show_number
+from polars_outliers.windows.collective.options import DEFAULT_CUT
+from polars_outliers.windows.collective.shape import SUSPECT
 from polars_outliers.windows.collective.verdicts import Verdicts
 
 _COMPARED_WITH = {"history": "in its history", "peers": "among its peers", "all": "in all windows"}
 
 
 def explain(verdicts: Verdicts, cell: int, labels: Labels) -> str:
-    """Give each piece of evidence that is at least half as strong as the strongest."""
-    magnitudes = verdicts.magnitudes[:, cell]
+    """Give the strongest piece of evidence, and any other that would flag the window by itself."""
+    magnitudes, rows = verdicts.magnitudes[:, cell], verdicts.rows[cell]
     strengths = [np.fmax(verdicts.shape[cell], 0), verdicts.size[cell], verdicts.repeated[cell]]
-    shape, size, repeated = (part >= max(*strengths, *magnitudes) / 2 for part in strengths)
+    least = min(max(*strengths, *magnitudes), DEFAULT_CUT)
+    shape, size, repeated = (part >= least and part > 0 for part in strengths)
     parts = []
     if magnitudes.any():  # the values themselves say more than their bin
-        shape = False
         parts.append(_unusual_magnitude(verdicts, cell, int(magnitudes.argmax())))
-    if shape and verdicts.evidence_of[cell] >= 0:
+    elif (shape or not (size or repeated)) and verdicts.evidence_of[cell] >= 0:
         evidence = verdicts.evidence[verdicts.evidence_of[cell]]
         parts.append(_unusual_shape(evidence, verdicts.place_of[cell], labels))
-    by_volume = (size or repeated) and verdicts.volume.surprise[cell] >= verdicts.size[cell] / 2 > 0
-    if verdicts.rows[cell] == 0 and np.isnan(verdicts.volume.expected[cell]):
-        parts.append("0 rows, where rows are usual")
-    elif verdicts.rows[cell] == 0 or by_volume:
+    if repeated:
+        parts.append(_unusual_repeats(verdicts, cell))
+    if not rows or (size and verdicts.volume.surprise[cell] >= least):
         when = verdicts.grid.calendar.phase_name(verdicts.grid.slots[cell])
-        parts.append(_unusual_volume(verdicts.rows[cell], verdicts.volume.expected[cell], when))
-    elif size and verdicts.size[cell] > 0:
+        usual = about(round(verdicts.volume.expected[cell]))
+        parts.append(f"{rows:,} row{'s' * int(rows != 1)}, usually about {usual}{when}")
+    elif size:
         parts.append("rows at over twice as many separate times as usual")
-    if repeated and verdicts.repeated[cell] > 0:
-        parts.append(f"all counts are multiples of {verdicts.factor[cell]}, as if loaded again")
     return "; ".join(parts)
+
+
+def _unusual_repeats(verdicts: Verdicts, cell: int) -> str:
+    plan, (sampled, repeated) = verdicts.grid.plan, verdicts.repeats[:, cell]
+    names = ", ".join(dict.fromkeys([plan.time] * bool(plan.clock) + plan.values))
+    usual = verdicts.usual_repeats.share[verdicts.owners[cell]]
+    return (
+        f"about {repeated / sampled:.0%} of distinct rows ({names}) come more than once, "
+        f"usually {percent(usual)}"
+    )
 
 
 def _unusual_magnitude(verdicts: Verdicts, cell: int, place: int) -> str:
     variable = variables(verdicts.grid)[place]
-    own, usual = (
-        " to ".join(dict.fromkeys(show_number(number, 0, variable) for number in ends))
-        for ends in (
-            verdicts.extremes[place][:, cell],
-            verdicts.ranges[place].usual[:, verdicts.owners[cell]],
-        )
-    )
-    return f"{variable.name} {own}, usually {usual}"
+
+    def span(*ends: float) -> str:
+        width = ends[-1] - ends[0] if ends[-1] > ends[0] else 0
+        return " to ".join(dict.fromkeys(show_number(end, width, variable) for end in ends))
+
+    least, greatest, low, high = verdicts.extremes[place][:, cell]
+    usual = verdicts.ranges[place].usual[:, verdicts.range_of[cell]]
+    own = span(least, greatest)
+    if least < greatest and least <= usual[1] and greatest >= usual[0]:  # only some are far
+        ends = (high, greatest) if high - usual[1] > usual[0] - low else (least, low)
+        own = f"{span(*ends)} in {EXTREMES} rows or more"
+    return f"{variable.name} {own}, usually {span(*usual)}"
 
 
 def _unusual_shape(evidence: Evidence, place: int, labels: Labels) -> str:
-    view = max(evidence.views, key=lambda view: view.shape.surprise[place])
+    def strength(view: View) -> tuple[bool, float]:
+        """A change in one column shows in its pairs too, so a pair must be twice as strange."""
+        own = view.shape.surprise[place]
+        return isinstance(view.histogram, Histogram) and own > max(SUSPECT, strongest / 2), own
+
+    strongest = max(view.shape.surprise[place] for view in evidence.views)
+    view = max(evidence.views, key=strength)
     if isinstance(view.histogram, Histogram):
         view = next(fine for fine in evidence.views if fine.histogram is view.histogram)
     shares = view.counts[place] / view.counts[place].sum()
@@ -68,12 +89,12 @@ def _unusual_shape(evidence: Evidence, place: int, labels: Labels) -> str:
             f"{part.variable.name} {_quarter(labels, part, cell, scale, quarter)}"
             for part, quarter in zip(view.histogram[:2], divmod(first, SIDE), strict=True)
         )
-    found, expected = (_percent(part[first : last + 1].sum()) for part in (shares, usual))
+    found, expected = (percent(part[first : last + 1].sum()) for part in (shares, usual))
     return f"{found} of {what}, usually {expected} {_COMPARED_WITH[evidence.against]}"
 
 
 def _quarter(labels: Labels, histogram: Histogram, cell: int, scale: int, quarter: int) -> str:
-    return labels.of_quarters(histogram, cell, scale, quarter, quarter).removeprefix("is ")
+    return labels.of_quarter(histogram, cell, scale, quarter).removeprefix("is ")
 
 
 def _most_changed(shares: Floats, usual: Floats, view: View, scale: int) -> tuple[int, int]:
@@ -97,12 +118,3 @@ def _runs(width: int, ordered: bool) -> tuple[Ints, Ints]:
     firsts, lasts = np.triu_indices(width)
     allowed = (firsts == lasts) | (ordered & (firsts > 0))
     return firsts[allowed], lasts[allowed]
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if 0.0005 <= share < 0.02 or 0.98 < share < 0.9995 else f"{share:.0%}"
-
-
-def _unusual_volume(rows: int, expected: float, when: str) -> str:
-    about = float(f"{expected:.3g}")
-    return f"{rows:,} row{'s' * int(rows != 1)}, usually about {about:,.0f}{when}"

@@ -26,7 +26,7 @@ from polars_outliers.windows.collective.options import Collective
 # No window counts as larger than this, so that a difference too small to matter is never flagged.
 _MOST_EFFECTIVE_ROWS = 2000
 # In standard deviations, windows and shares. All tuned on `benchmarks collective_accuracy`.
-_SUSPECT = 3.0
+SUSPECT = 3.0
 _RHYTHM, _RHYTHM_WINDOWS = 1.25, 3
 _FEWEST_REVERSE_NEIGHBOURS, _SUSPECT_SHARE, _MASKING = 3, 0.1, 1.25
 _SELECTION_POWER = 0.12
@@ -56,9 +56,18 @@ class Shape(NamedTuple):
     settings: Floats
     trusted: Bools
 
-    def reference(self, counts: Ints, set_of: Ints, set_count: int) -> Reference:
-        sets = Groups.of_sizes(np.bincount(set_of[self.trusted], minlength=set_count))
-        return Reference(counts[self.trusted], sets.offsets, self.settings[:, self.trusted])
+    def reference(
+        self, counts: Ints, set_of: Ints, set_count: int, flagged: Bools, new_normal: Bools
+    ) -> Reference:
+        def per_set(chosen: Bools) -> Ints:
+            return np.bincount(set_of[chosen], minlength=set_count)
+
+        kept = (self.trusted & ~flagged) | new_normal
+        kept |= self.trusted & (per_set(kept) < 2)[set_of]
+        # The windows of a new normal have only each other for neighbours.
+        settings, alike = self.settings.copy(), np.maximum(per_set(new_normal) // 2, 1)[set_of]
+        settings[1, new_normal] = np.minimum(settings[1], alike)[new_normal]
+        return Reference(counts[kept], Groups.of_sizes(per_set(kept)).offsets, settings[:, kept])
 
 
 def new_shape_surprise(
@@ -76,11 +85,24 @@ def new_shape_surprise(
     usual, noise = pooled_shares(
         near, settings[1].astype(np.int64), kept, np.sqrt(reference.settings[0])
     )
-    squares = divergences(shares, usual, options.distance) * settings[3]
-    deviations = surprise(
-        squares, settings[2] * (1 / draws + noise + 1 / _MOST_EFFECTIVE_ROWS), settings[4:]
-    )
+    deviations = _surprise(shares, draws, usual, noise, settings, options)
     return Shape(deviations, usual, settings, np.zeros(len(draws), bool))
+
+
+def against_given(
+    settings: Floats, shares: Floats, places: Ints, near: Ints, wanted: Ints, options: Collective
+) -> tuple[Floats, Floats]:
+    """The surprise and the usual shares of some windows that were judged, with other neighbours."""
+    usual, noise = pooled_shares(near, wanted, shares, np.sqrt(settings[0]))
+    own = settings[:, places]
+    return _surprise(shares[places], own[0], usual, noise, own, options), usual
+
+
+def _surprise(
+    shares: Floats, draws: Floats, usual: Floats, noise: Floats, settings: Floats, options: Collective
+) -> Floats:
+    squares = divergences(shares, usual, options.distance) * settings[3]
+    return surprise(squares, settings[2] * (1 / draws + noise + 1 / _MOST_EFFECTIVE_ROWS), settings[4:])
 
 
 def shape_surprise(
@@ -101,7 +123,7 @@ def shape_surprise(
         return shape
 
     # The reverse filter asks who counts a suspect as a neighbour.
-    suspect = (shape.surprise > _SUSPECT) | _apart_from_stratum(windows, strata)
+    suspect = (shape.surprise > SUSPECT) | _apart_from_stratum(windows, strata)
     counted = (np.arange(near.shape[1]) < wanted[:, None]) & (near >= 0) & suspect[near]
     reverse_neighbours = np.bincount(near[counted & ~suspect[:, None]], minlength=len(near))
     # A far larger window has so little noise that it is near everyone, which clears it of nothing.
@@ -120,13 +142,13 @@ def shape_surprise(
         shape = shape._replace(settings=again.settings)
         masked &= again.surprise > shape.surprise + _MASKING
         shape.surprise[masked], shape.usual[masked] = (again.surprise[masked], again.usual[masked])
-    shape.surprise[cleared] = np.minimum(shape.surprise[cleared], _SUSPECT)
+    shape.surprise[cleared] = np.minimum(shape.surprise[cleared], SUSPECT)
     return shape._replace(trusted=trusted)
 
 
 def _apart_from_stratum(windows: "_Windows", strata: Ints) -> Bools:
     """Far from their stratum's middle, unless so many are that they are a second population."""
-    apart = windows.against_strata(strata) > _SUSPECT
+    apart = windows.against_strata(strata) > SUSPECT
     sizes = np.bincount(strata)
     return apart & (np.bincount(strata, apart) < sizes / 4 + 1.2 * np.sqrt(sizes))[strata]
 

@@ -1,12 +1,12 @@
 """From a table to a verdict on each of its windows."""
 
 import numpy as np
+import polars as pl
 
 from polars_outliers.bound import Source
 from polars_outliers.rows.flags import cuts_for_share
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.windows.collective import silence
 from polars_outliers.windows.collective.evidence import ENOUGH_HISTORY, Evidence, compare
 from polars_outliers.windows.collective.grid import Grid, Known
 from polars_outliers.windows.collective.histograms import Histograms, count_rows
@@ -16,10 +16,11 @@ from polars_outliers.windows.collective.magnitude import (
     magnitude_surprise,
     measure_ranges,
 )
+from polars_outliers.windows.collective.options import DEFAULT_CUT
 from polars_outliers.windows.collective.plan import Plan
-from polars_outliers.windows.collective.volume import Series, Volume, repeats, volume_surprise
-
-DEFAULT_CUT = 4.5  # standard deviations; tuned on `benchmarks collective_accuracy`
+from polars_outliers.windows.collective.regimes import settle
+from polars_outliers.windows.collective.repeats import UsualRepeats, repeat_surprise, usual_repeats
+from polars_outliers.windows.collective.volume import Volume, judge_counts
 
 
 class Verdicts:
@@ -34,72 +35,76 @@ class Verdicts:
         self._histograms = self._first_histograms()
         self.cell_rows = self._histograms.rows
         self.rows = self.cell_rows[:count]
-        self._phases = grid.calendar.phases[grid.slots]
-        self._closed = silence.closed_windows(self.rows, self._phases, self._volume_groups)
-        self.volume = self._volume(self.rows)
-        self.reliable = self._reliable()
-        self.extremes = [extremes_of(histogram, count) for histogram in self._histograms.single]
-        self.ranges, self.owners = self._ranges()
+        self.skipped = grid.excluded | grid.holidays  # for shape and count
+        self.shape, self.unknown = np.full(count, np.nan), np.zeros(count, bool)
+        self.names: list[pl.Series] = self._known_names()
+
+        self.repeats = self._histograms.repeats[:, :count]
+        self.usual_repeats, self.owners = self._usual_repeats()
+        self.repeated = repeat_surprise(self.repeats, self.rows, self.usual_repeats, self.owners)
+        self.volume = self._volume(self.rows, trusted=self.repeated <= DEFAULT_CUT)
+        self.size = np.maximum(self.volume.surprise, self._timestamp_surge()) * options.volume
+
+        scales = self._histograms.scale_of_group[grid.groups.ids]
+        self.extremes = [extremes_of(histogram, scales) for histogram in self._histograms.single]
+        for extremes in self.extremes:
+            extremes[:, grid.excluded] = np.nan
+        self.ranges, self.range_of = self._ranges()
         self.magnitudes = np.array(
             [
-                magnitude_surprise(extremes, self.rows, ranges, self.owners, known is None)
+                magnitude_surprise(extremes, self.rows, ranges, self.range_of, known is None)
                 for extremes, ranges in zip(self.extremes, self.ranges, strict=True)
             ]
         )
 
-        self.shape, self.unknown = np.full(count, np.nan), np.zeros(count, bool)
         self.evidence: list[Evidence] = []
         self.evidence_of, self.place_of = np.full((2, count), -1)
+        self.new_normal = np.zeros(count, bool)
         self._compare_shapes()
+        self._conclude()
 
-        counts = np.hstack([histogram.counts[:count] for histogram in self._histograms.single])
-        repeated, self.factor = repeats(counts)
-        self.repeats_are_rare = self._repeats_are_rare(
-            repeated > 0, np.count_nonzero(counts, axis=1) > 1
-        )
-        self.size = self.repeated = np.zeros(count)
-        silent = self._silent() & options.volume
-        if options.volume:
-            self.size = np.maximum(self.volume.surprise, self._timestamp_surge())
-            self.size = np.maximum(self.size, silent * silence.SILENT_SURPRISE)
-            self.repeated = repeated * self.repeats_are_rare * ~self.unknown
-        # Independent pieces of evidence, each in standard deviations.
-        values = np.fmax(self.shape, self.magnitudes.max(axis=0))
-        self.scores = np.sqrt(values**2 + self.size**2 + self.repeated**2)
-        expected = (self.rows == 0) & (self.size > 0) & (self.volume.expected >= options.min_rows)
-        judged = ~np.isnan(self.shape) | expected | ((self.scores > DEFAULT_CUT) & (self.rows > 0))
+    def _conclude(self) -> None:
+        grid = self.grid
+        self.repeated *= ~grid.excluded
+        parts = np.array([np.fmax(self.shape, self.magnitudes.max(axis=0)), self.size, self.repeated])
+        # Evidence adds up, but a count or a share of repeats that is usual adds nothing.
+        adds = parts * (parts > np.array([[0], [DEFAULT_CUT], [DEFAULT_CUT]]))
+        self.scores = np.maximum(np.sqrt((adds**2).sum(axis=0)), parts.max(axis=0))
+        is_empty = (self.rows == 0) & ~grid.partial & grid.plan.options.volume
+        # Empty, and rightly so as far as can be told.
+        self.quiet = is_empty & (self.volume.expected >= 0) & (self.size <= DEFAULT_CUT)
+        is_missed = is_empty & (self.size > 0) & (self.volume.expected >= grid.plan.options.min_rows)
+        judged = ~np.isnan(self.shape) | is_missed | (self.scores > DEFAULT_CUT)
         self.scores[~judged] = np.nan
         self.cut = self._cut(self.scores[judged])
         self.flags = self.scores > self.cut
+
+    def _known_names(self) -> list[pl.Series]:
+        """Per variable, categories that the source itself may lack."""
+        return [pl.Series(dtype=pl.String)] * len(self._histograms.single)
 
     def _first_histograms(self) -> Histograms:
         return count_rows(self.grid, per_group=self._against in ("auto", "history"))
 
     @property
-    def _volume_groups(self) -> Groups:
+    def _alike(self) -> Groups:
+        """The windows that share what is usual."""
         grid = self.grid
         return grid.groups if grid.plan.clock else Groups.of_sizes([grid.window_count])
 
-    def _volume(self, counts: Ints) -> Volume:
-        grid, groups = self.grid, self._volume_groups
-        when = (self._phases, grid.calendar.cycle, grid.partial, self._closed, grid.length)
-        return volume_surprise(Series(groups, counts, *when))
+    def _volume(self, counts: Ints, trusted: Bools) -> Volume:
+        return judge_counts(self.grid, counts, trusted)
 
-    def _reliable(self) -> Bools:
-        return silence.reliable_windows(self.rows, ~self._closed, self._volume_groups)
-
-    def _silent(self) -> Bools:
-        """Empty windows of reliable groups, or of any group while the whole table is silent."""
-        grid = self.grid
-        empty = (self.rows == 0) & ~grid.partial
-        totals = np.bincount(grid.slots, self.rows, len(grid.calendar.phases)).astype(np.int64)
-        dead = silence.silent_slots(totals, grid.calendar.phases, totals < 0)
-        dead[grid.slots[empty & self.reliable]] = False
-        return empty & (self.reliable | (dead[grid.slots] & ~self._closed))
+    def _usual_repeats(self) -> tuple[UsualRepeats, Ints]:
+        """Those of each group, and which of them each window is compared with."""
+        groups = self._alike
+        return usual_repeats(self.repeats, self.rows, groups, ~self.grid.excluded), groups.ids
 
     def _ranges(self) -> tuple[list[Ranges], Ints]:
-        """Each variable's usual ranges, and which of them each window is compared with."""
-        groups = self._volume_groups
+        """Likewise for each variable. They start anew at an accepted date."""
+        groups, eras = self._alike, self.grid.dates.eras[self.grid.slots]
+        anew = np.flatnonzero((np.diff(eras, prepend=0) > 0) & (groups.positions > 0))
+        groups = Groups(np.sort(np.append(groups.offsets, anew)))
         return [measure_ranges(ends, self.rows, groups) for ends in self.extremes], groups.ids
 
     def _timestamp_surge(self) -> Floats:
@@ -107,24 +112,22 @@ class Verdicts:
         if self._histograms.timestamps is None:
             return np.zeros(len(self.rows))
         timestamps = np.minimum(self._histograms.timestamps[: len(self.rows)].round(), self.rows)
-        volume = self._volume(timestamps.astype(int))
+        volume = self._volume(timestamps.astype(int), self.repeated <= DEFAULT_CUT)
         return volume.surprise * (timestamps > 2 * volume.expected)
-
-    def _repeats_are_rare(self, repeated: Bools, countable: Bools) -> Bools:
-        groups = self._volume_groups
-        return groups.per_row(groups.sum(repeated) <= groups.sum(countable) / 2)
 
     def _compare_shapes(self) -> None:
         grid, groups, against = self.grid, self.grid.groups, self._against
-        eligible = self.rows >= grid.plan.options.min_rows
+        eligible = (self.rows >= grid.plan.options.min_rows) & ~self.skipped
         whole = eligible & ~grid.partial
         typical = groups.per_row(groups.sum(self.rows * whole) / np.maximum(groups.sum(whole), 1))
         expected = np.where(np.isnan(self.volume.expected), typical, self.volume.expected)
-        if against != "auto":
-            self._record(compare(grid, self._histograms, against, eligible, expected), eligible)
-            return
-        settled = eligible & groups.per_row(groups.sum(eligible) >= ENOUGH_HISTORY)
-        self._record(compare(grid, self._histograms, "history", settled, expected), settled)
+        settled = eligible
+        if against == "auto":
+            against, settled = "history", eligible & groups.per_row(groups.sum(eligible) >= ENOUGH_HISTORY)
+        evidence = compare(grid, self._histograms, against, settled, expected)
+        if evidence and against == "history":
+            self.new_normal[evidence.cells] = settle(evidence, grid)
+        self._record(evidence, settled)
         if (newcomers := eligible & ~settled).any():
             shared = count_rows(grid, per_group=False)
             self._record(compare(grid, shared, "all", eligible, expected), newcomers)

@@ -1,145 +1,163 @@
-"""How strange each window's row count is, allowing for trend and for weekday or hour."""
+"""How strange each window's row count is, by the model of what is usual at a time."""
 
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.windows.collective.expectation import FEWEST_WINDOWS, fit_expectation
-from polars_outliers.windows.collective.silence import count_gaps, gap_numbers
+from polars_outliers.windows.clock import DAY
+from polars_outliers.windows.collective.expectation import FEWEST_WINDOWS, quantile_where
+from polars_outliers.windows.collective.grid import Grid
+from polars_outliers.windows.collective.options import DEFAULT_CUT
+from polars_outliers.windows.dates import Dates, steps_a_day
+from polars_outliers.windows.usual.follow import follow
+from polars_outliers.windows.usual.lanes import (
+    COUNT,
+    JUDGED,
+    LEAST_OF_COUNTS,
+    TEACHES,
+    Lanes,
+    Rules,
+    Times,
+    strictness_for,
+)
 
-_PHASE_SAMPLES = 3
-_LEVEL_WINDOWS = 14  # on each side, at least
-_OUTLYING = 3.0
-_SPORADIC_GAPS, _SPORADIC_SHARE = 3, 0.1
-_UNKNOWN_RHYTHM = 0.2  # the relative spread allowed until each weekday or hour has been seen enough
-_LEAST_SPREAD = 0.02
+_RULES = Rules(COUNT, LEAST_OF_COUNTS, long_upper_tail=False)
+_WARM_UP_WEEKS, _LOOK_AHEAD_WEEKS = 3, 12  # of at least 7 windows each
+_KEPT_WINDOWS, _KEPT_WEEKS = 200, 6  # six month ends, and all that the model remembers
+_UNKNOWN_RHYTHM = 0.2  # the relative spread allowed in a history too short to show its weekdays
 
 
-class Series(NamedTuple):
-    """Each group's consecutive windows, empty ones included."""
+class History(NamedTuple):
+    """The counts that teach, group after group. A model keeps the latest."""
 
-    groups: Groups
-    rows: Ints
-    phases: Ints
-    cycle: int  # windows until the phases repeat; 0 if the windows have no order
-    partial: Bools  # may have fewer rows than usual for no fault
-    closed: Bools
-    length: Floats  # relative to a usual window
+    offsets: Ints
+    counts: Floats
+    steps: Ints
+    days: Ints
+    marks: Ints
 
 
 class Volume(NamedTuple):
-    surprise: Floats
-    expected: Floats  # NaN where the group has too few windows to tell
-    variance: Floats  # of the logarithm of the count
+    surprise: Floats  # the edge of the usual band is the default cut
+    expected: Floats  # NaN where the count is not judged
+    history: History
 
 
-def volume_surprise(series: Series) -> Volume:
-    groups, rows = series.groups, series.rows
-    whole = (rows > 0) & ~series.partial
-    known = groups.per_row(groups.sum(whole) >= FEWEST_WINDOWS)
-    if not known.any():
-        return Volume(np.zeros(len(rows)), *np.full((2, len(rows)), np.nan))
-    usable = whole & known
-    table = pl.DataFrame(
-        {"group": groups.ids, "place": groups.positions, "phase": series.phases, "rows": rows}
+def judge_counts(grid: Grid, rows: Ints, trusted: Bools) -> Volume:
+    """Each count against the earlier ones, and a group's first against the later ones."""
+    groups, counts = grid.groups, rows / _lengths(grid)
+    judged = grid.due & ~grid.excluded & ~grid.holidays
+    teaches = judged & trusted & ~grid.partial & ~_uneven(grid)
+    if not grid.plan.clock:
+        none = np.zeros(np.count_nonzero(teaches), np.int8)
+        history = History(np.array([0, len(none)]), counts[teaches], none, none, none)
+        return judge_new_counts(grid, rows, history)
+
+    found, dates = np.full((2, len(rows)), np.nan), grid.dates
+    strictness, week = _strictness(len(groups)), max(grid.calendar.cycle, 7)
+    filled = groups.per_row(groups.sum(judged & (rows > 0)))
+    before = np.cumsum(judged & (rows > 0)) - (judged & (rows > 0))
+    before -= before[groups.per_row(groups.starts)]  # how many windows with rows
+    is_early = judged & (before < np.minimum(_WARM_UP_WEEKS * week, filled // 2))
+
+    def walk(cells: Ints, lanes: Groups, dates: Dates) -> None:
+        times = dates.times(grid.slots[cells], lanes)
+        times.marks[~teaches[cells]] &= ~TEACHES
+        found[:, cells] = _follow(grid, lanes, counts[cells], times, strictness)
+
+    ahead = judged & (before < np.minimum(_LOOK_AHEAD_WEEKS * week, filled))
+    backward = dates._replace(
+        steps=-dates.steps, eras=-dates.eras, last_workdays=np.zeros_like(dates.last_workdays)
     )
-    for cap in (3.0, 6.0):
-        expected, samples = _expected_rows(table, usable, series)
-        expected = np.where(known & (expected > 0), expected, 1.0)
-        squares = np.log(np.maximum(rows, 1) / expected) ** 2
-        # Its own window pulls a short history's expectation toward itself.
-        exact = usable & (squares <= 1e-20)
-        like_clockwork = groups.per_row(2 * groups.sum(exact) > groups.sum(usable))
-        fitted = usable & (~exact | like_clockwork)
-        noise = 1 / expected + _LEAST_SPREAD**2
-        a, b = fit_expectation(squares, noise, groups, fitted, cap)
-        variance = a + b * noise
-        variance *= 1 + 2 / np.maximum(samples, 1) + groups.per_row(8 / (1 + groups.sum(fitted)))
-        if series.cycle > 1:
-            variance += (samples < _PHASE_SAMPLES) * _UNKNOWN_RHYTHM**2
-        usable = whole & known & (squares < _OUTLYING**2 * variance)
+    walk(np.flatnonzero(ahead)[::-1], Groups.of_sizes(groups.where(ahead).sizes[::-1]), backward)
+    is_early &= ~np.isnan(found[0])
+    early = found[:, is_early]
+    teaches[is_early] &= np.abs(early[0]) <= 1
+    walk(np.flatnonzero(judged), groups.where(judged), dates)
+    found[:, is_early] = early
 
-    high, low = deviations(rows, expected, variance, series.length)
-    closed = series.closed
-    low = _over_whole_gaps(np.where(series.partial | closed, 0.0, low), rows == 0, closed, groups)
-    surprise = np.maximum(high, np.sqrt(low))
-    expected = np.where(closed & (rows == 0), 0.0, expected)
-    return Volume(np.where(known, surprise, 0.0), np.where(known, expected, np.nan), variance)
+    kept = groups.where(teaches)
+    history = History(kept.offsets, counts[teaches], *dates.times(grid.slots[teaches], kept))
+    return _conclude(grid, counts, found, judged, history, groups.ids)
 
 
-def deviations(
-    rows: Ints, expected: Floats, variance: Floats, length: Floats
-) -> tuple[Floats, Floats]:
-    """Standard deviations above the expected count, and the Poisson deviance below it.
-
-    A window of unusual length may hold the usual count, that in proportion, or anything between.
-    """
-    high = np.log(np.maximum(rows, 1) / (expected * np.maximum(length, 1))) / np.sqrt(variance)
-    share = np.minimum(rows / (expected * np.minimum(length, 1)), 1)
-    return high, np.maximum(
-        2 * (1 - share + share * np.log(np.maximum(share, 1e-300))) / variance, 0
-    )
-
-
-def _expected_rows(table: pl.DataFrame, usable: Bools, series: Series) -> tuple[Floats, Floats]:
-    """Trend times rhythm times a moving level, each a median of logarithms; and phase samples."""
-    logs = pl.when(pl.Series(usable)).then(pl.col("rows").log())
-    table = table.with_columns(log=logs)
-    log, in_phase = pl.col("log"), ("group", "phase")
-    samples = table.select(log.count().over(in_phase)).to_series()
-    if not series.cycle:
-        usual = table.select(log.median().over("group").exp()).to_series()
-        return usual.to_numpy(), samples.to_numpy()
-    lag = series.cycle * -(-7 // series.cycle)
-    growth = pl.when(pl.col("place") >= lag).then((log - log.shift(lag)) / lag)
-    # Growth is not extended past the last window that had rows.
-    place = pl.min_horizontal(
-        "place", pl.col("place").filter(pl.col("rows") > 0).max().over("group")
-    )
-    table = table.with_columns(growth=growth).with_columns(
-        trend=pl.col("growth").median().over("group").fill_null(0) * place
-    )
-    level = log - pl.col("trend")
-    rhythm = pl.when(samples >= 2).then(level.median().over(in_phase))
-    table = table.with_columns(
-        base=rhythm.otherwise(level.median().over("group")) + pl.col("trend")
-    )
-    rest = table.select(log - pl.col("base")).to_series().to_numpy()
-    reach = max(_LEVEL_WINDOWS, 2 * series.cycle)
-    return np.exp(
-        table["base"].to_numpy() + _moving_median(rest, series.groups, reach)
-    ), samples.to_numpy()
+def judge_new_counts(grid: Grid, rows: Ints, history: History) -> Volume:
+    """Each count as if it alone came after its group's history."""
+    past, counts = Groups(history.offsets), rows / _lengths(grid)
+    judged, found = grid.due & ~grid.excluded & ~grid.holidays, np.full((2, len(rows)), np.nan)
+    owners = grid.groups.per_row(grid.known_as) % len(past)
+    if grid.plan.clock and len(history.counts):
+        cells = np.flatnonzero(judged & (past.sizes[owners] > 0))
+        steps, days, marks = grid.dates.times(grid.slots[cells], grid.groups.subset(cells))
+        # A window that is not later than the history stands for the next of its weekday.
+        overlap, period = history.steps[past.offsets[owners[cells] + 1] - 1] - steps, 2 * grid.calendar.cycle
+        steps = steps + period * np.maximum(overlap // max(period, 1) + 1, 0)
+        new = owners[cells], counts[cells], steps, days, marks & ~TEACHES | JUDGED
+        lane, values, *times = map(np.append, (past.ids, *history[1:]), new)
+        order = np.lexsort((times[0], lane))
+        lanes = Groups.of_sizes(np.bincount(lane, minlength=len(past)))
+        both = np.empty((2, len(order)))
+        strictness = _strictness(len(past) - 1)
+        both[:, order] = _follow(grid, lanes, values[order], Times(*times).take(order), strictness)
+        found[:, cells] = both[:, len(history.counts) :]
+    return _conclude(grid, counts, found, judged, history, owners)
 
 
-def _moving_median(values: Floats, groups: Groups, reach: int) -> Floats:
-    """Over the nearest values of the group that are not NaN; a gap takes the one before it."""
-    present = ~np.isnan(values)
-    kept = groups.where(present)
-    median = pl.col("value").rolling_median(2 * reach + 1, center=True, min_samples=1)
-    table = pl.DataFrame({"value": values[present], "group": kept.ids})
-    medians = np.append(table.select(median.over("group")).to_series(), np.nan)
-    before = np.maximum(np.cumsum(present) - 1, groups.per_row(kept.starts))
-    return medians[before]
+def latest(history: History, cycle: int) -> History:
+    """What a model keeps. With a time, one more group stands for those that it does not know."""
+    if not cycle:
+        return history
+    past = Groups(history.offsets)
+    kept = past.per_row(past.sizes) - past.positions <= max(_KEPT_WINDOWS, _KEPT_WEEKS * cycle)
+    offsets = past.where(kept).offsets
+    return History(np.append(offsets, offsets[-1]), *(part[kept] for part in history[1:]))
 
 
-def _over_whole_gaps(evidence: Floats, empty: Bools, closed: Bools, groups: Groups) -> Floats:
-    """Each window of a gap gets the whole gap's evidence, which is slight where gaps are common."""
-    gap, missed = gap_numbers(~empty, groups), empty & ~closed
-    gaps, filled = count_gaps(missed, ~empty, groups), groups.sum(~empty)
-    sporadic = (gaps >= _SPORADIC_GAPS) & (gaps > _SPORADIC_SHARE * filled)
-    empty_share = np.maximum(groups.sum(missed), 1) / np.maximum(groups.sum(missed) + filled, 1)
-    most = groups.per_row(np.where(sporadic, -np.log(empty_share), np.inf))
-    total = np.bincount(gap, np.where(missed, np.minimum(evidence, most), 0.0))[gap]
-    return np.where(missed & (evidence > 0), total, evidence)
+def _strictness(groups: int) -> float:
+    return min(float(strictness_for(max(groups, 1))), DEFAULT_CUT)
 
 
-def repeats(counts: Ints) -> tuple[Floats, Ints]:
-    """The surprise of every bin's count having one factor, as when a load ran twice; the factor."""
-    factor = np.gcd.reduce(counts, axis=1)
-    filled = np.count_nonzero(counts, axis=1)
-    # Each filled bin is a coin toss, but in a small window one repeated basket is no accident.
-    tosses = np.minimum(filled, counts.sum(axis=1) / np.maximum(factor, 1) / 3)
-    return np.sqrt(2 * np.log(2) * tosses) * ((factor > 1) & (filled > 1)), factor
+def _follow(grid: Grid, lanes: Groups, counts: Floats, times: Times, strictness: float) -> Floats:
+    """(score or expected, point)."""
+    a_day = np.repeat(steps_a_day(grid.calendar.usual_length), len(lanes))
+    return np.array(follow(Lanes(lanes, counts, times, a_day, np.array([strictness])), _RULES)[:2])
+
+
+def _lengths(grid: Grid) -> Floats:
+    """Months differ in length, so their counts are followed as rates."""
+    is_monthly = grid.calendar.usual_length > 7 * DAY
+    return grid.calendar.length[grid.slots] if is_monthly else np.ones(grid.window_count)
+
+
+def _uneven(grid: Grid) -> Bools:
+    return grid.calendar.clock_changes[grid.slots] & (grid.calendar.usual_length <= DAY)
+
+
+def _conclude(
+    grid: Grid, counts: Floats, found: Floats, judged: Bools, history: History, owners: Ints
+) -> Volume:
+    options, (scores, expected) = grid.plan.options, found
+    if (unknown := judged & np.isnan(scores)).any():
+        least = _UNKNOWN_RHYTHM * (grid.calendar.cycle > 1)
+        found[:, unknown] = _among_others(counts[unknown], history, owners[unknown], least)
+    # Where the clocks change, a window may hold the usual count, or more or less by its length.
+    slack = np.where(_uneven(grid), np.abs(grid.calendar.length[grid.slots] - 1), 0)
+    slack = np.where(slack > 0, slack + LEAST_OF_COUNTS, 0)
+    is_excused = np.abs(counts - expected) <= np.maximum(options.min_change, slack) * expected
+    is_excused |= (scores * options.side < 0) | (grid.partial & (scores < 0))
+    surprise = np.where(is_excused, 0.0, DEFAULT_CUT * np.abs(np.nan_to_num(scores)))
+    return Volume(surprise, np.where(np.isnan(scores), np.nan, expected * _lengths(grid)), history)
+
+
+def _among_others(counts: Floats, history: History, owners: Ints, least: float) -> Floats:
+    """Scores and expected counts from the median, for windows with no order or too short a past."""
+    past, filled, logs = Groups(history.offsets), history.counts > 0, np.log1p(history.counts)
+    middle, sizes = quantile_where(logs, past, filled, 0.5)
+    deviation = quantile_where(np.abs(logs - past.per_row(middle)), past, filled, 0.5)[0]
+    expected = np.where(sizes >= FEWEST_WINDOWS, np.expm1(middle), np.nan)
+    variance = np.maximum((1.4826 * deviation) ** 2, 1 / (1 + expected)) * (1 + 8 / (1 + sizes))
+    width = np.maximum(DEFAULT_CUT * np.sqrt(variance + least**2), LEAST_OF_COUNTS)
+    scores = (np.log1p(counts) - middle[owners]) / width[owners]
+    return np.array([scores, expected[owners]])
