@@ -160,7 +160,7 @@ def show_number(number: float, width: float, variable: Variable) -> str:
     if kind == "whole number" and abs(number) < 1e15:
         return exactly(round(number))
     if width > 0 or not 1e-9 < abs(number) < 1e15:
-        return about(number, width / 10)
+        return about(float(number), float(width))
     # A code with a Float32's digits stands for the shortest number that has them.
     is_single = abs(number) < 1e6 and float(np.float32(number)) == number
     return exactly(float(str(np.float32(number)))) if is_single else f"{number:.15g}"
