@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.columns.results import UNKNOWN_GROUP
-from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.arrays import Ints
 from polars_outliers.windows.collective import reasons
 from polars_outliers.windows.collective.expectation import FEWEST_WINDOWS
 from polars_outliers.windows.collective.histograms import Histogram
@@ -20,7 +20,7 @@ class RowVerdicts:
     def __init__(self, verdicts: Verdicts) -> None:
         filled = verdicts.cell_rows > 0
         self._grid, self._places = verdicts.grid, np.cumsum(filled) - 1
-        self._columns = _columns(verdicts, np.flatnonzero(filled), verdicts.scores)
+        self._columns = _columns(verdicts, np.flatnonzero(filled))
 
     def of_cells(self, cells: Ints) -> pl.DataFrame:
         return self._columns[self._places[cells]]
@@ -45,33 +45,26 @@ def distributions(verdicts: Verdicts, cell: int) -> pl.DataFrame | None:
     return pl.DataFrame(rows, ["column", "bin", "this window", "usual"], orient="row")
 
 
-def window_table(verdicts: Verdicts, with_quiet: bool = False) -> tuple[Ints, pl.DataFrame]:
-    """The result, and the cell of each of its rows.
-
-    `with_quiet` adds a score of 0 where the whole table is empty, as it should be.
-    """
+def window_table(verdicts: Verdicts) -> tuple[Ints, pl.DataFrame]:
+    """The result, and the cell of each of its rows."""
     grid = verdicts.grid
     owners = np.append(grid.groups.ids, np.arange(len(grid.groups)))
     shown = verdicts.cell_rows > 0
-    scores = verdicts.scores
-    if with_quiet:
-        is_silent = np.bincount(grid.slots, verdicts.rows)[grid.slots] == 0
-        scores = np.where(verdicts.quiet & is_silent & np.isnan(scores), 0.0, scores)
-    shown[: grid.window_count] |= ~np.isnan(scores)
+    shown[: grid.window_count] |= ~np.isnan(verdicts.scores)
     cells = np.flatnonzero(shown)
     cells = cells[np.argsort(owners[cells], kind="stable")]
-    results = _columns(verdicts, cells, scores)
+    results = _columns(verdicts, cells)
     return cells, grid.keys[owners[cells]].hstack(results) if grid.plan.keys else results
 
 
-def _columns(verdicts: Verdicts, cells: Ints, scores: Floats) -> pl.DataFrame:
+def _columns(verdicts: Verdicts, cells: Ints) -> pl.DataFrame:
     grid, plan = verdicts.grid, verdicts.grid.plan
     windows = np.minimum(cells, grid.window_count)  # rows with no window share one last entry
     columns = [
         pl.Series(verdicts.cell_rows[cells]),
-        pl.Series(np.append(scores, np.nan)[windows], nan_to_null=True),
+        pl.Series(np.append(verdicts.scores, np.nan)[windows], nan_to_null=True),
         pl.Series(np.append(verdicts.flags, False)[windows]),
-        _reasons(verdicts, scores).gather(windows),
+        _reasons(verdicts).gather(windows),
     ]
     if plan.clock:
         starts = plan.clock.to_times(grid.calendar.edges[grid.slots]).extend_constant(None, 1)
@@ -80,7 +73,7 @@ def _columns(verdicts: Verdicts, cells: Ints, scores: Floats) -> pl.DataFrame:
     return pl.DataFrame({name: column.cast(dtype) for column, (name, dtype) in typed})
 
 
-def _reasons(verdicts: Verdicts, scores: Floats) -> pl.Series:
+def _reasons(verdicts: Verdicts) -> pl.Series:
     options = verdicts.grid.plan.options
     texts = [
         None,
@@ -94,7 +87,7 @@ def _reasons(verdicts: Verdicts, scores: Floats) -> pl.Series:
     ]
     grid = verdicts.grid
     causes = [grid.excluded, grid.holidays, verdicts.unknown, verdicts.rows < options.min_rows]
-    choice = np.append(np.isnan(scores) * np.select(causes, [2, 3, 4, 5], 6), 1)
+    choice = np.append(np.isnan(verdicts.scores) * np.select(causes, [2, 3, 4, 5], 6), 1)
     flagged = np.flatnonzero(verdicts.flags)
     choice[flagged] = len(texts) + np.arange(len(flagged))
     labels = Labels(verdicts.grid, flagged, verdicts.names)

@@ -71,8 +71,6 @@ class Verdicts:
         adds = parts * (parts > np.array([[0], [DEFAULT_CUT], [DEFAULT_CUT]]))
         self.scores = np.maximum(np.sqrt((adds**2).sum(axis=0)), parts.max(axis=0))
         is_empty = (self.rows == 0) & ~grid.partial & grid.plan.options.volume
-        # Empty, and rightly so as far as can be told.
-        self.quiet = is_empty & (self.volume.expected >= 0) & (self.size <= DEFAULT_CUT)
         is_missed = is_empty & (self.size > 0) & (self.volume.expected >= grid.plan.options.min_rows)
         judged = ~np.isnan(self.shape) | is_missed | (self.scores > DEFAULT_CUT)
         self.scores[~judged] = np.nan
