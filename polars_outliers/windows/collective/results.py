@@ -34,7 +34,7 @@ def distributions(verdicts: Verdicts, cell: int) -> pl.DataFrame | None:
     if cell >= verdicts.grid.window_count or verdicts.evidence_of[cell] < 0:
         return None
     evidence, place = verdicts.evidence[verdicts.evidence_of[cell]], verdicts.place_of[cell]
-    labels, rows = Labels(verdicts.grid, np.array([cell])), []
+    labels, rows = Labels(verdicts.grid, np.array([cell]), verdicts.names), []
     for histogram, by_quarters, counts, shape in evidence.views:
         if isinstance(histogram, Histogram) and not by_quarters:
             shares, usual = counts[place] / counts[place].sum(), shape.usual[place]
@@ -79,14 +79,17 @@ def _reasons(verdicts: Verdicts) -> pl.Series:
         None,
         "not judged: the time is missing"
         + ", or outside start and end" * bool(options.start or options.end),
+        "not judged: excluded",
+        "not judged: a holiday",
+        UNKNOWN_GROUP,
         f"not judged: fewer than {options.min_rows} rows",
         f"not judged: fewer than {FEWEST_WINDOWS} windows to compare",
-        UNKNOWN_GROUP,
     ]
-    why_not = np.select([verdicts.unknown, verdicts.rows < options.min_rows], [4, 2], 3)
-    choice = np.append(np.isnan(verdicts.scores) * why_not, 1)
+    grid = verdicts.grid
+    causes = [grid.excluded, grid.holidays, verdicts.unknown, verdicts.rows < options.min_rows]
+    choice = np.append(np.isnan(verdicts.scores) * np.select(causes, [2, 3, 4, 5], 6), 1)
     flagged = np.flatnonzero(verdicts.flags)
     choice[flagged] = len(texts) + np.arange(len(flagged))
-    labels = Labels(verdicts.grid, flagged)
+    labels = Labels(verdicts.grid, flagged, verdicts.names)
     texts += [reasons.explain(verdicts, cell, labels) for cell in flagged.tolist()]
     return pl.Series(texts, dtype=pl.String).gather(choice)
