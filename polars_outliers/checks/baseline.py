@@ -23,7 +23,7 @@ def fit_forward(bound: Bound, rows: pl.LazyFrame, timeline: Timeline) -> Fitted:
     """For a method that judges rows. One that judges windows leaves out its flagged ones itself."""
     time = timeline.schedule.time
     table = rows.select(map(by_name, dict.fromkeys([*bound.reads, time]))).collect()
-    moments = table.select(timeline.clock.microseconds(by_name(time))).to_series()
+    moments = table.select(timeline.clock.microseconds(by_name(time))).to_series().alias("")
     windows = timeline.clock.floor(moments.fill_null(0).to_numpy())
     table, accepted = table.select(map(by_name, bound.reads)), np.isin(windows, timeline.accepted)
     kept, fitted = np.zeros(len(table), bool), None

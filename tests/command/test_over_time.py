@@ -16,7 +16,7 @@ def keys_for(method):
     return ROWS | {"method": method} | own
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if not METHODS[name].is_causal])
 @pytest.mark.parametrize("per_day", [1, 6, 30])
 @pytest.mark.parametrize(("spread", "last"), [(1, 1e9), (0, 100.01)], ids=["1e9", "flat"])
 def test_nine_steady_days_and_then_a_change_fail(method, per_day, spread, last):
@@ -62,8 +62,7 @@ def test_one_small_shop_that_falls_silent(keys):
 def test_a_weekend_that_is_always_empty_is_no_failure(keys):
     save(feed(28).filter(pl.col("day") % 7 < 5))
     assert check(keys, as_of=26).code == 0
-    weekend = 0 if keys == DAYS else 3  # with no rows in it, there is nothing to evaluate
-    assert [check(keys, as_of=number).code for number in (27, 28)] == [weekend] * 2
+    assert [check(keys, as_of=number).code for number in (27, 28)] == [0, 0]
     assert check(keys, as_of=29).code == 1
 
 

@@ -74,7 +74,7 @@ def take_census(source: Source, time: str, clock: Clock, names: list[str]) -> Fe
         )
     ids, own = np.cumsum(opens) - 1, counted.filter(opens).select(keys)
     own = pl.DataFrame(dict(zip(names, own, strict=True)))
-    count, timed = max(int(opens.sum()), not names), counted["start"].is_not_null().to_numpy()
+    count, timed = max(int(opens.sum()), int(not names)), counted["start"].is_not_null().to_numpy()
     rows, starts = (
         counted["rows"].to_numpy().astype(np.int64),
         counted["start"].fill_null(0).to_numpy(),

@@ -1,5 +1,6 @@
 """What each column is watched for. Only the first windows decide, so later ones cannot."""
 
+import re
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from polars_outliers.windows.reading import summarise
 from polars_outliers.windows.usual.lanes import FEWEST_POINTS
 
 _OPENING_ROWS = 50_000
+_OF_THE_CALENDAR = re.compile("(?i)year|quarter|month|week|day|date|period|season|batch|version")
+_ROWS_OF_A_CONSTANT = 5
 _FEW_VALUES = 300  # so that the form of every value can be looked at
 
 
@@ -71,11 +74,14 @@ def watch(source: Source, feed: Feed, types: Schema, stated: Roles) -> Watched:
     # Whole windows, since only there do running numbers show that they run.
     filled = filled[: 1 + np.searchsorted(np.cumsum(totals[filled]), _OPENING_ROWS)]
     rate = min(10 * _OPENING_ROWS / totals[filled].sum(), 1.0)
-    query = partial(_opening, feed.between(filled[0], filled[-1] + 1), feed.time, types, rate)
+    query = partial(_opening, feed.between(filled[0], filled[-1] + 1), feed, types, rate)
     parts = [part for parts in summarise(source, query, list) for part in parts]
     opening = pl.concat(parts)
-    hashes, columns = opening.to_series(), dict(zip(types, opening[:, 1:], strict=True))
+    hashes, columns = opening["hash"], dict(zip(types, opening[:, 2:], strict=True))
     roles = {name: _role(columns[name].alias(name), stated.get(name)) for name in sorted(types)}
+    windows = pl.Series(feed.clock.floor(opening["moment"].to_numpy()))
+    for name in (name for name, role in roles.items() if role in ("quantity", "category") and name not in stated):
+        roles[name] = "time" if _names_the_window(name, columns[name], windows) else roles[name]
     units = {}
     for name in (name for name, role in roles.items() if role == "quantity"):
         values = columns[name].to_frame(name).select(comparable(name, types[name])).to_series()
@@ -97,12 +103,22 @@ def watch(source: Source, feed: Feed, types: Schema, stated: Roles) -> Watched:
 
 
 def _opening(
-    inside: pl.Expr, time: str, types: Schema, rate: float, rows: pl.LazyFrame
+    inside: pl.Expr, feed: Feed, types: Schema, rate: float, rows: pl.LazyFrame
 ) -> pl.LazyFrame:
     columns = (by_name(name).alias(str(place)) for place, name in enumerate(types))
-    own = hash_of({time, *types}, rows.collect_schema()).alias("hash")
-    chosen = rows.filter(inside).select(own, *columns)
+    own = hash_of({feed.time, *types}, rows.collect_schema()).alias("hash")
+    chosen = rows.filter(inside).select(own, feed.locating()["moment"].alias("moment"), *columns)
     return chosen if rate == 1 else chosen.filter(pl.col("hash") < int(rate * 2**64))
+
+
+def _names_the_window(name: str, column: pl.Series, windows: pl.Series) -> bool:
+    """As a month, a weekday or a batch number does, which changes with no fault."""
+    if column.dtype.is_float() or column.null_count() == len(column):
+        return False
+    count, distinct = windows.n_unique(), column.n_unique()
+    if distinct > count or pl.DataFrame({"a": column, "b": windows}).n_unique() > count:
+        return False
+    return bool(_OF_THE_CALENDAR.search(name)) or (distinct > 1 and len(column) >= _ROWS_OF_A_CONSTANT * count)
 
 
 def _role(column: pl.Series, stated: Role | None) -> Role:
