@@ -1,11 +1,13 @@
 """The same calls on a Spark DataFrame. Only the columns that a call reads become Polars columns."""
 
+import copyreg
+import io
 import pickle
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -120,7 +122,7 @@ class SparkParts(Parts):
 
         def on_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             summary = summarise(map(read, _gathered(batches)))
-            yield pa.record_batch({"summary": [zlib.compress(pickle.dumps(summary), 1)]})
+            yield pa.record_batch({"summary": [zlib.compress(_pickled(summary), 1)]})
 
         # These pickles come from this job's own executors, as does every result in PySpark.
         summaries = self._narrow().mapInArrow(on_partition, "summary binary").collect()
@@ -138,6 +140,22 @@ class SparkParts(Parts):
 
     def _narrow(self) -> DataFrame:
         return self.frame.select(self.read.aliases)
+
+
+def _pickled(summary: object) -> bytes:
+    """A frame's own pickling can deadlock, so a clone is pickled while the frame keeps its buffers.
+
+    Polars holds the GIL while its threads merge the frame's chunks, and a thread that frees one of
+    Spark's buffers needs the GIL.
+    """
+
+    def reduce_frame(frame: pl.DataFrame) -> tuple[Any, ...]:
+        return pl.DataFrame.deserialize, (io.BytesIO(frame.clone().serialize()),)
+
+    pickler = pickle.Pickler(buffer := io.BytesIO())
+    pickler.dispatch_table = copyreg.dispatch_table | {pl.DataFrame: reduce_frame}
+    pickler.dump(summary)
+    return buffer.getvalue()
 
 
 def on_spark(frame: DataFrame, method: Method, fitted: Fitted | None) -> DataFrame:
