@@ -33,7 +33,8 @@ def no_outliers(
         method: A method's name, or a model or its path.
         features: The columns to judge. A model knows its own.
         max_share: The largest share of the judged rows (for `collective`, windows) to tolerate.
-        max_count: The largest number to tolerate. Give this or `max_share`.
+        max_count: The largest number to tolerate. Give this or `max_share`, except for `monitor`
+            and `series`.
         max_unjudged_share: With more left unjudged, the check fails as "not evaluated".
         raise_warning: Warn instead of failing, as in any pandera check.
         options: The method's options, except `contamination`.

@@ -15,8 +15,11 @@ from polars_outliers.limits import MIN_GROUP_ROWS
 from polars_outliers.methods import bind
 from polars_outliers.runtime.arrays import Bools, Ints
 
-_PARTS = (1 / 8, 1 / 3, 1)  # of the rows. All the fits together cost about half as much again.
-_DRIFT, _ROUNDS = 0.005, 3  # so many of a part's rows are worth another fit, so many times
+# Of the rows: the first part, and how far each reaches past those before it. With no flags, all
+# the fits together cost about half as much again as the last.
+_FIRST_PART, _GROWTH = 1 / 8, 3
+_MANY_FLAGS = 0.02  # of a window's rows: a fault, or a drift that the last fit has not seen
+_MOST_PARTS = 24
 
 
 def fit_forward(bound: Bound, rows: pl.LazyFrame, timeline: Timeline) -> Fitted:
@@ -25,23 +28,36 @@ def fit_forward(bound: Bound, rows: pl.LazyFrame, timeline: Timeline) -> Fitted:
     table = rows.select(map(by_name, dict.fromkeys([*bound.reads, time]))).collect()
     moments = table.select(timeline.clock.microseconds(by_name(time))).to_series().alias("")
     windows = timeline.clock.floor(moments.fill_null(0).to_numpy())
-    table, accepted = table.select(map(by_name, bound.reads)), np.isin(windows, timeline.accepted)
-    kept, fitted = np.zeros(len(table), bool), None
-    shares = np.quantile(windows, _PARTS, method="lower") if len(table) else windows
-    # An accepted window is followed by rows like it, which only a fit with it lets pass.
-    ends = np.union1d(shares, windows[accepted])
-    for start, end in zip([-np.inf, *ends], ends, strict=False):
-        part = np.flatnonzero((windows > start) & (windows <= end))
-        flagged = part[_flags(bound, fitted, table, part, kept) & ~accepted[part]]
-        kept[part], kept[flagged] = True, False
-        for _ in range(_ROUNDS):
-            fitted = _fit(bound, table.filter(kept))
-            # Night by night, a slow drift would have been followed.
-            is_still = _flags(bound, fitted, table, flagged, kept)
-            kept[flagged[~is_still]], flagged = True, flagged[is_still]
-            if (~is_still).sum() <= _DRIFT * len(part):
-                break
-    return fitted or bound.fit(table)
+    table = table.select(map(by_name, bound.reads))
+    # An accepted change starts the baseline again.
+    for start in (*sorted(timeline.accepted, reverse=True), windows.min(initial=0)):
+        if (after := windows >= start).any() and (
+            fitted := _screened(bound, table.filter(after), windows[after])
+        ):
+            return fitted
+    return bound.fit(table)
+
+
+def _screened(bound: Bound, table: pl.DataFrame, starts: Ints) -> Fitted | None:
+    _, windows, sizes = np.unique(starts, return_inverse=True, return_counts=True)
+    ends, kept = np.cumsum(sizes), np.zeros(len(table), bool)
+    fitted, done, stride = None, 0, 1
+    for parts_left in range(_MOST_PARTS, 0, -1):
+        reach = _GROWTH * ends[done - 1] if done else _FIRST_PART * len(table)
+        least = done - (done - len(sizes)) // parts_left
+        stop = min(max(int(np.searchsorted(ends, reach)) + 1, least), len(sizes))
+        part = np.flatnonzero((windows >= done) & (windows < stop))
+        flags = _flags(bound, fitted, table, part, kept)
+        counts = np.bincount(windows[part], flags, stop)[done:]
+        if len(many := np.flatnonzero(counts > 1 + _MANY_FLAGS * sizes[done:stop])):
+            # Only a fit up to that window can tell which. Through a fault, the parts grow again.
+            stop = min(max(done + (int(many[0]) or stride), least), stop)
+        stride = 2 * stride if len(many) and not many[0] else 1
+        kept[part[~flags & (windows[part] < stop)]] = True
+        fitted, done = _fit(bound, table.filter(kept)), stop
+        if done == len(sizes):
+            break
+    return fitted
 
 
 def _fit(bound: Bound, table: pl.DataFrame) -> Fitted | None:

@@ -470,8 +470,8 @@ def monitor(
         time_zone: The zone in which windows are cut. By default, the column's.
         roles: Roles in place of the inferred ones, as in `{"zip": "category"}`.
         kinds: The kinds of finding to report, such as "volume" and "nulls". By default, all.
-        direction: Report only a volume or scale that is too high ("up") or too low ("down").
-        min_change: A relative change of volume or scale too small to matter, such as 0.1.
+        direction: Report a volume, scale or distribution only if it moved "up", or "down".
+        min_change: A relative change of those too small to matter, such as 0.1.
         exclude: Dates and [first, last] pairs that are neither judged nor learned from.
         holidays: A country code such as "GB", whose holidays are not judged for volume or shape.
         accept: Dates from which a change is the new normal.

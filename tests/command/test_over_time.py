@@ -92,7 +92,7 @@ def test_an_excluded_incident_no_longer_fails_a_check_of_all_days():
 def test_a_saved_model_judges_the_recent_days(method):
     daily = {"time": "ts", "every": "1d"} if method == "collective" else {}
     po.fit(feed(28), method, "amount", **daily).save("m.model")
-    save(changed(feed(33), [30], 500).filter(pl.col("day") >= 28))
+    save(changed(feed(33), [30], 500).filter(pl.col("day") >= 24))
     keys = {"source": "data.parquet", "model": "m.model", "max_count": 0, "time": "ts"}
     assert check(keys, as_of=33).code == 1
     assert check(keys | {"recent": "2d"}, as_of=33).code == 0
@@ -131,7 +131,7 @@ def test_a_sensor_stuck_at_zero_where_days_differ_a_lot(keys):
 
 def test_a_feed_like_clockwork_that_shrinks_for_days():
     save(feed(60, 144).filter((pl.col("day") < 52) | (pl.col("id") % 144 == 0)))
-    assert check(DAYS, as_of=60).only["flagged"] == 8
+    assert check(DAYS, as_of=60).only["flagged"] == 7  # and then it is the new normal
 
 
 @pytest.mark.parametrize("keys", TRAILING)

@@ -76,7 +76,9 @@ class ModelVerdicts(Verdicts):
         owners = self.owners
         self.unknown = ~np.any([shapes.groups[owners] for shapes in self._fitted.shapes], axis=0)
         for number, shapes in enumerate(self._fitted.shapes):
-            eligible = (self.rows >= grid.plan.options.min_rows) & shapes.groups[owners] & ~self.skipped
+            eligible = (
+                (self.rows >= grid.plan.options.min_rows) & shapes.groups[owners] & ~self.skipped
+            )
             if len(cells := np.flatnonzero(eligible)):
                 histograms = self._count(shapes) if number else self._histograms
                 self._record(self._compare(histograms, shapes, cells), eligible)

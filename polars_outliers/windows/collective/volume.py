@@ -92,7 +92,10 @@ def judge_new_counts(grid: Grid, rows: Ints, history: History) -> Volume:
         cells = np.flatnonzero(judged & (past.sizes[owners] > 0))
         steps, days, marks = grid.dates.times(grid.slots[cells], grid.groups.subset(cells))
         # A window that is not later than the history stands for the next of its weekday.
-        overlap, period = history.steps[past.offsets[owners[cells] + 1] - 1] - steps, 2 * grid.calendar.cycle
+        overlap, period = (
+            history.steps[past.offsets[owners[cells] + 1] - 1] - steps,
+            2 * grid.calendar.cycle,
+        )
         steps = steps + period * np.maximum(overlap // max(period, 1) + 1, 0)
         new = owners[cells], counts[cells], steps, days, marks & ~TEACHES | JUDGED
         lane, values, *times = map(np.append, (past.ids, *history[1:]), new)

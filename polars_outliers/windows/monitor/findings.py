@@ -52,6 +52,10 @@ def measurements(source: Source, feed: Feed, method: Monitor, types: Schema) -> 
 def _judged(judge: Judge, measures: Measures, watched: Watched) -> Iterator[pl.DataFrame]:
     volume = of_rows.volume(judge)
     expected_rows = judge.per_cell(volume, "expected")
+    copies = list(of_rows.duplicates(judge, measures, expected_rows))
+    yield from copies
+    if any(found["flagged"].any() for found in copies):
+        volume = of_rows.volume(judge.after(*copies))
     yield volume if judge.method.output == "metrics" else volume.filter("flagged")
     columns = ((judge, measures, watched, name, expected_rows) for name in (None, *watched.roles))
     for tables in run_tasks(lambda *own: list(_of_column(*own)), columns):
@@ -62,15 +66,18 @@ def _of_column(
     judge: Judge, measures: Measures, watched: Watched, name: str | None, expected_rows: Floats
 ) -> Iterator[pl.DataFrame]:
     if name is None:
-        yield from of_rows.duplicates(judge, measures, expected_rows)
         yield from of_rows.nulls(judge, measures, watched)
         if judge.feed.has_times:
             yield from of_rows.timing(judge, measures)
         return
     if name in measures.numbers:
-        yield from of_quantities.scale(judge, measures, name, list(watched.roles).index(name))
-        yield of_quantities.sentinel(judge, measures, name)
-        yield from of_quantities.distribution(judge, measures, name, *watched.units[name])
+        yield (sentinels := of_quantities.sentinel(judge, measures, name))
+        judge = judge.after(sentinels)
+        scales = list(of_quantities.scale(judge, measures, name, list(watched.roles).index(name)))
+        yield from scales
+        yield from of_quantities.distribution(
+            judge.after(*scales), measures, name, *watched.units[name]
+        )
     if (values := measures.values.get(name)) is not None:
         yield of_categories.new_values(judge, values, name)
         yield of_categories.lost_values(judge, values, name)

@@ -1,7 +1,8 @@
 """Run measurements through the model of what is usual, and keep those that are wanted."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from polars_outliers.windows.usual.lanes import (
     FEWEST_POINTS,
     PATIENCE,
     PLAIN,
+    TEACHES,
     Lanes,
     Rules,
     strictness_for,
@@ -56,6 +58,7 @@ class Judge:
         assert feed.calendar
         self.method, self.feed, self.dates, self.columns = method, feed, dates, max(columns, 5)
         self.threshold = method.threshold or 1.0
+        self._faulty = np.zeros(len(feed.rows), bool)
         self._a_day = steps_a_day(feed.calendar.usual_length)
         # Only the groups that have begun count, so that a later one changes no earlier verdict.
         self._groups = np.bincount(feed.slots)[feed.slots]
@@ -63,6 +66,14 @@ class Judge:
     @property
     def patience(self) -> int:
         return max(PATIENCE, 2 * int(self._a_day[0]))
+
+    def after(self, *faults: pl.DataFrame) -> Self:
+        """A judge that learns nothing from the windows in which these were found."""
+        judge = copy(self)
+        judge._faulty = self._faulty.copy()
+        for found in faults:
+            judge._faulty[found.filter("flagged")["cell"].to_numpy()] = True
+        return judge
 
     def groups_at(self, cells: Ints) -> Ints:
         return self._groups[cells]
@@ -106,6 +117,7 @@ class Judge:
         times = self.dates.times(
             self.feed.slots[cells], lanes, rules.is_fault and metric.kind != "timing"
         )
+        times.marks[self._faulty[cells]] &= ~TEACHES
         strictness, own_noise = (
             metric.doubt * strictness_for(self._groups[cells].astype(float) * metric.tests),
             np.empty(0) if noise is None else noise,

@@ -80,7 +80,11 @@ def watch(source: Source, feed: Feed, types: Schema, stated: Roles) -> Watched:
     hashes, columns = opening["hash"], dict(zip(types, opening[:, 2:], strict=True))
     roles = {name: _role(columns[name].alias(name), stated.get(name)) for name in sorted(types)}
     windows = pl.Series(feed.clock.floor(opening["moment"].to_numpy()))
-    for name in (name for name, role in roles.items() if role in ("quantity", "category") and name not in stated):
+    for name in (
+        name
+        for name, role in roles.items()
+        if role in ("quantity", "category") and name not in stated
+    ):
         roles[name] = "time" if _names_the_window(name, columns[name], windows) else roles[name]
     units = {}
     for name in (name for name, role in roles.items() if role == "quantity"):
@@ -118,7 +122,9 @@ def _names_the_window(name: str, column: pl.Series, windows: pl.Series) -> bool:
     count, distinct = windows.n_unique(), column.n_unique()
     if distinct > count or pl.DataFrame({"a": column, "b": windows}).n_unique() > count:
         return False
-    return bool(_OF_THE_CALENDAR.search(name)) or (distinct > 1 and len(column) >= _ROWS_OF_A_CONSTANT * count)
+    return bool(_OF_THE_CALENDAR.search(name)) or (
+        distinct > 1 and len(column) >= _ROWS_OF_A_CONSTANT * count
+    )
 
 
 def _role(column: pl.Series, stated: Role | None) -> Role:

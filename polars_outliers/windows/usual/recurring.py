@@ -55,6 +55,9 @@ def is_closed(steps: Ints, fates: Ints, count: int, now: int, day: int) -> bool:
         period = _period(place, day)
         streak = _streak(steps, fates, count, now, period, GAP, CLOSED) if period > 1 else 0
         if streak == _OCCURRENCES or (streak == _ALWAYS and (period == day or period == 7 * day)):
+            for at in range(max(count - 2 * _OCCURRENCES * period, 0), count):
+                if fates[at] == GAP and (now - steps[at]) % period == 0:
+                    fates[at] = CLOSED  # and so no sign that any window may be empty
             return True
     return False
 

@@ -40,6 +40,8 @@ def follow_zero(
 ) -> None:
     found, mark = lane.found, lane.marks[now]
     score = _score_zero(fit, state, rules, lane, history, now, usual.mean)
+    if lane.steps_a_day == 1 and lane.steps[now] - lane.steps[0] < 7:
+        mark &= ~JUDGED  # this weekday has not come before, and may always be empty
     if mark & JUDGED and not fit.points and state.known >= FEWEST_POINTS:
         _report_burst(state, rules, lane, history, now, state.learned)
     elif mark & JUDGED and fit.points:
