@@ -109,7 +109,7 @@ def _scale(points: pl.DataFrame) -> dict[str, Any]:
     numbers = pl.col("observed", "low", "high")
     finite = points.select(pl.when(numbers.is_finite()).then(numbers).name.keep())
     observed = finite["observed"]
-    edges = [finite["low"].median(), finite["high"].median()]
+    edges = [finite[name].quantile(0.5) for name in ("low", "high")]
 
     def span(shares: tuple[float, float]) -> tuple[float, float]:
         ends = [end for end in (*map(observed.quantile, shares), *edges) if end is not None]
