@@ -4,7 +4,7 @@ import numpy as np
 
 import polars_outliers as po
 from benchmarks.harness import DATA, has_data, header, row
-from trials.tampering import KINDS, busy_shop, measure, real_scenes, shop_rows
+from trials.tampering import KINDS, busy_shop, doubled_trade, f1, measure, real_scenes, shop_rows
 
 SHARES = (0.02, 0.05, 0.2)
 
@@ -27,6 +27,16 @@ def main():
                 *(f"{run.f1:.3f} ({run.f1_with_real_events:.2f})" for run in on),
                 *errors,
             )
+
+    header("Twice the trade, where days vary by 15%", "F1", "False alarms", "Misses")
+    for share in SHARES:
+        years = [doubled_trade(share, seed) for seed in range(10)]
+        found, doubled = (
+            {(year, day) for year, days in enumerate(part) for day in days}
+            for part in zip(*years, strict=True)
+        )
+        errors = (len(found - doubled), len(doubled - found))
+        row(f"{share:.0%} of 3,650 days", f"{f1(found, doubled):.3f}", *map(str, errors))
 
     header("Clean windows of 5 to 50,000 rows", "Flagged by amount", "Flagged by timing")
     random = np.random.default_rng(1)

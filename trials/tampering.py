@@ -35,10 +35,10 @@ def shop_rows(random, sizes, start=datetime(2026, 1, 5)):
     )
 
 
-def busy_shop(days=365, seed=0):
+def busy_shop(days=365, seed=0, noise=0.08, trade=1):
     random = np.random.default_rng(seed)
     rhythm = np.resize([0.85, 0.9, 0.95, 1.0, 1.2, 1.4, 0.7], days)
-    expected = 1700 * rhythm * 1.001 ** np.arange(days) * random.lognormal(0, 0.08, days)
+    expected = 1700 * rhythm * 1.001 ** np.arange(days) * random.lognormal(0, noise, days) * trade
     return Scene("generated busy shop", shop_rows(random, random.poisson(expected)[None]), "1d")
 
 
@@ -103,3 +103,11 @@ def measure(scene, kind, share, **options):
     found = flagged_windows(rows, value, scene.every, **options)
     new, wanted = found - real_events, planted - real_events
     return Outcome(f1(new, wanted), len(new - wanted), len(wanted - new), f1(found, planted))
+
+
+def doubled_trade(share, seed, days=365):
+    """The flagged days, and those with twice the customers, where days vary by 15%."""
+    is_doubled = np.random.default_rng([seed, 1]).random(days) < share
+    shop = busy_shop(days, seed, noise=0.15, trade=1 + is_doubled)
+    flags = po.collective(shop.rows, "amount", time="ts", every="1d")["is_outlier"]
+    return set(flags.arg_true()), set(np.flatnonzero(is_doubled).tolist())

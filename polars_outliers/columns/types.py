@@ -49,14 +49,6 @@ def check_value_type(name: str, dtype: pl.DataType) -> None:
         )
 
 
-def check_calendar_range(name: str, microseconds: pl.Series) -> None:
-    if not _passes(_IN_CALENDAR, microseconds):
-        raise ColumnError(
-            f"time column {name!r} has a value outside the years 1000 to 9000, such as a "
-            "placeholder for 'never'. Set start and end to leave such rows out."
-        )
-
-
 def check_unscaled_values(features: list[pl.Series]) -> None:
     """Without scaling, a huge value would overflow when squared."""
     for column in features:

@@ -45,7 +45,7 @@ def _collective_from_format_1(content: Content) -> None:
         for kind, bins in zip(kinds, shapes["bins"], strict=True):
             bins["origins"] = np.zeros(len(bins["shifts"]))
             if kind != "category":
-                _round_to_float32(bins)
+                round_to_float32(bins)
 
 
 def _counts_like(expected: Floats, variance: Floats) -> Content:
@@ -60,6 +60,7 @@ def _counts_like(expected: Floats, variance: Floats) -> Content:
     steps = np.nonzero(known)[1]
     return {
         "offsets": np.append(0, np.cumsum(known.sum(axis=1))),
+        "is_rife": np.zeros(len(expected), bool),
         "counts": counts[known],
         "steps": steps,
         "days": np.zeros(len(steps), np.int8),
@@ -67,7 +68,7 @@ def _counts_like(expected: Floats, variance: Floats) -> Content:
     }
 
 
-def _round_to_float32(bins: Content) -> None:
+def round_to_float32(bins: Content) -> None:
     """Format 1 had finer codes. Where one could round either way, its bin takes both."""
     from polars_outliers.windows.collective.codes import code_steps  # it loads numba
 

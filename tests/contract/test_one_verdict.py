@@ -21,6 +21,8 @@ SCENES = {
     "an empty day in a large feed": (feed(29, 500).filter(~IS_LAST), True),
     "a Monday that is always empty": (feed(29).filter(pl.col("day") % 7 > 0), False),
     "a shifted day": (changed(feed(29), [LAST], pl.col("amount") + 8), True),
+    "a day loaded twice": (pl.concat([feed(29), feed(29).filter(IS_LAST)[1:]]), True),
+    "a nearly empty day": (feed(29).filter(~IS_LAST | (pl.col("id") % 20 == 0)), True),
     "a stuck day": (changed(feed(29, 24), [LAST], 91.0), True),
 }
 

@@ -11,7 +11,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
+from polars_outliers.models.migrations import round_to_float32
 from polars_outliers.rows.bound import BoundRows
+from polars_outliers.windows.collective.codes import Variable, codes_of
 from tests.support.project import ROOT
 from tests.support.scenes import assert_same_verdicts, flagged, payments, table
 from tests.support.shops import AMOUNT, DAILY, change, day, found, on, shops
@@ -187,6 +189,22 @@ def test_models_of_format_1_still_give_their_scores(method):
 def test_a_collective_model_of_format_1_still_flags_a_rescaled_day():
     today = change(shops(100, 2, 21), on(1), amount=AMOUNT * 5)
     assert list(found(po.score(today, FIXTURES / "1" / "collective.model"))) == [(0, 1)]
+
+
+def test_a_collective_model_of_format_1_still_knows_its_counts():
+    rows = shops(100, 2, 21)
+    today = pl.concat([rows.filter(~on(4)), *[rows.filter(on(2))] * 2])
+    assert list(found(po.score(today, FIXTURES / "1" / "collective.model"))) == [(0, 2), (0, 4)]
+
+
+def test_list_prices_stay_in_their_bins_of_format_1():
+    prices = np.arange(1, 20_000) / 100
+    old = (1 << 41) + ((prices.view(np.int64) + (1 << 21)) >> 22)[None]
+    bins = dict.fromkeys(("lows", "highs", "modes", "coarse"), old) | {"shifts": np.zeros(1, int)}
+    round_to_float32(bins)
+    for copy in (prices, prices.astype(np.float32)):
+        codes = codes_of(pl.Series(copy), Variable("price", 0, "number"))
+        assert ((bins["lows"] <= codes) & (codes <= bins["highs"])).all()
 
 
 @pytest.fixture

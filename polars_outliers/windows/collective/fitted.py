@@ -118,7 +118,6 @@ def _usual_hours(grid: Grid) -> tuple[int, int]:
     least = reduce(np.minimum, grid.summarise(lambda each: reduce(np.minimum, each(waits), never)))
     seen = least[:, (least[0] < np.iinfo(np.int64).max) & ~calendar.strays]
     lead, trail = (
-        1.25 * np.quantile(seen, 0.95, axis=1, method="lower")
-        + 0.02 * calendar.usual_length
+        1.25 * np.quantile(seen, 0.95, axis=1, method="lower") + 0.02 * calendar.usual_length
     )
     return int(lead), int(trail)

@@ -149,7 +149,9 @@ class Grid:
         clock, calendar, (opening, closing) = self.plan.clock, self.calendar, self._regular_slots
         first, last = groups.select(pl.min("opened"), pl.max("closed")).row(0)
         if clock and clock.start is None:
-            calendar = calendar._replace(starts_whole=first - calendar.starts[opening] <= known.lead)
+            calendar = calendar._replace(
+                starts_whole=first - calendar.starts[opening] <= known.lead
+            )
         if clock and clock.end is None:
             calendar = calendar._replace(ends_whole=calendar.ends[closing] - last <= known.trail)
         self.calendar = calendar

@@ -80,7 +80,7 @@ class Labels:
         names, rows = counted.filter(places == bins.lows.shape[1] - 1).select("name", "len")
         if names.is_empty():
             return f"at values {_UNSEEN}"
-        is_one = rows[0] >= _ONE_VALUE * rows.sum()
+        is_one = rows[0] >= _ONE_VALUE * int(rows.sum())
         if variable.kind == "category":
             return f"is {names[0]!r}" if is_one else f"in new values such as {names[0]!r}"
         shown = show_number(names[0], 0, variable)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.bound import Source
+from polars_outliers.columns.names import as_list
 from polars_outliers.errors import ColumnError
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups, order_by_group
@@ -64,8 +65,9 @@ class ModelVerdicts(Verdicts):
     def _conclude(self) -> None:
         """The window in which a change is accepted passes. Only a new fit can learn the change."""
         grid, clock = self.grid, self.grid.plan.clock
-        for date in grid.plan.options.accept or ():
-            moment = clock and clock.moment("accept", date)
+        for date in as_list(grid.plan.options.accept):
+            assert clock is not None
+            moment = clock.moment("accept", date) or 0
             inside = (grid.calendar.starts <= moment) & (moment < grid.calendar.ends)
             for evidence in (self.shape, self.size, self.magnitudes):
                 evidence[..., inside[grid.slots]] *= 0
@@ -76,7 +78,9 @@ class ModelVerdicts(Verdicts):
         owners = self.owners
         self.unknown = ~np.any([shapes.groups[owners] for shapes in self._fitted.shapes], axis=0)
         for number, shapes in enumerate(self._fitted.shapes):
-            eligible = (self.rows >= grid.plan.options.min_rows) & shapes.groups[owners] & ~self.skipped
+            eligible = (
+                (self.rows >= grid.plan.options.min_rows) & shapes.groups[owners] & ~self.skipped
+            )
             if len(cells := np.flatnonzero(eligible)):
                 histograms = self._count(shapes) if number else self._histograms
                 self._record(self._compare(histograms, shapes, cells), eligible)

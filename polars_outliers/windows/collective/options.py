@@ -25,7 +25,16 @@ class Collective(InWindows):
     name = "collective"
     subject = "value"
     column_options = ("value", "group_by", "time")
-    scoring_options = ("suffix", "start", "end", "output", "direction", "min_change", "exclude", "holidays")
+    scoring_options = (
+        "suffix",
+        "start",
+        "end",
+        "output",
+        "direction",
+        "min_change",
+        "exclude",
+        "holidays",
+    )
     results = {WINDOW_START: pl.Datetime("us"), "n_rows": pl.UInt32()} | VERDICT
 
     value: Columns | None = None

@@ -86,8 +86,8 @@ def _stir(hashes: NDArray[np.uint64], codes: Ints) -> None:
 def _keep(kept: NDArray[np.uint32], cells: Ints, hashes: NDArray[np.uint64]) -> None:
     for row in range(len(cells)):
         cell, bucket = np.uint32(cells[row]), hashes[row] % np.uint64(_BUCKETS)
-        own, old = max(np.int64(hashes[row] >> np.uint64(33)), 1), np.int64(kept[cell, bucket])
-        kept[cell, bucket] = max(old, own << 1 | (own == old >> 1))
+        own, old = np.int64(hashes[row] >> np.uint64(33)) | 1, np.int64(kept[cell, bucket])
+        kept[cell, bucket] = np.maximum(old, own << 1 | (own == old >> 1))
 
 
 @kernel

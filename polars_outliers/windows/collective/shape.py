@@ -99,10 +99,17 @@ def against_given(
 
 
 def _surprise(
-    shares: Floats, draws: Floats, usual: Floats, noise: Floats, settings: Floats, options: Collective
+    shares: Floats,
+    draws: Floats,
+    usual: Floats,
+    noise: Floats,
+    settings: Floats,
+    options: Collective,
 ) -> Floats:
     squares = divergences(shares, usual, options.distance) * settings[3]
-    return surprise(squares, settings[2] * (1 / draws + noise + 1 / _MOST_EFFECTIVE_ROWS), settings[4:])
+    return surprise(
+        squares, settings[2] * (1 / draws + noise + 1 / _MOST_EFFECTIVE_ROWS), settings[4:]
+    )
 
 
 def shape_surprise(

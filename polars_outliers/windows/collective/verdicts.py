@@ -66,12 +66,16 @@ class Verdicts:
     def _conclude(self) -> None:
         grid = self.grid
         self.repeated *= ~grid.excluded
-        parts = np.array([np.fmax(self.shape, self.magnitudes.max(axis=0)), self.size, self.repeated])
+        parts = np.array(
+            [np.fmax(self.shape, self.magnitudes.max(axis=0)), self.size, self.repeated]
+        )
         # Evidence adds up, but a count or a share of repeats that is usual adds nothing.
         adds = parts * (parts > np.array([[0], [DEFAULT_CUT], [DEFAULT_CUT]]))
         self.scores = np.maximum(np.sqrt((adds**2).sum(axis=0)), parts.max(axis=0))
         is_empty = (self.rows == 0) & ~grid.partial & grid.plan.options.volume
-        is_missed = is_empty & (self.size > 0) & (self.volume.expected >= grid.plan.options.min_rows)
+        is_missed = (
+            is_empty & (self.size > 0) & (self.volume.expected >= grid.plan.options.min_rows)
+        )
         judged = ~np.isnan(self.shape) | is_missed | (self.scores > DEFAULT_CUT)
         self.scores[~judged] = np.nan
         self.cut = self._cut(self.scores[judged])
@@ -121,7 +125,10 @@ class Verdicts:
         expected = np.where(np.isnan(self.volume.expected), typical, self.volume.expected)
         settled = eligible
         if against == "auto":
-            against, settled = "history", eligible & groups.per_row(groups.sum(eligible) >= ENOUGH_HISTORY)
+            against, settled = (
+                "history",
+                eligible & groups.per_row(groups.sum(eligible) >= ENOUGH_HISTORY),
+            )
         evidence = compare(grid, self._histograms, against, settled, expected)
         if evidence and against == "history":
             self.new_normal[evidence.cells] = settle(evidence, grid)

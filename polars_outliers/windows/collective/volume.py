@@ -1,6 +1,6 @@
 """How strange each window's row count is, by the model of what is usual at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,12 @@ from polars_outliers.windows.usual.lanes import (
 _RULES = Rules(COUNT, LEAST_OF_COUNTS, long_upper_tail=False)
 _WARM_UP_WEEKS, _LOOK_AHEAD_WEEKS = 3, 12  # of at least 7 windows each
 _KEPT_WINDOWS, _KEPT_WEEKS = 200, 6  # six month ends, and all that the model remembers
+# Standard deviations, windows and a share. Tuned on `benchmarks collective_accuracy`.
+_ROUNDS, _STANDS_OUT, _DOUBT, _MANY = 3, 2.0, 8, 0.04
+# Where a tenth of the counts are too high, a flag is right far more often, and needs less.
+_RIFE, _RIFE_GAIN = 0.1, 1.2
+_LARGE = 1.3  # times the expected count. A timetable's small steps hide nothing.
+_OFTEN_SILENT = 0.05  # of the windows: more than holidays
 _UNKNOWN_RHYTHM = 0.2  # the relative spread allowed in a history too short to show its weekdays
 
 
@@ -33,6 +39,7 @@ class History(NamedTuple):
     """The counts that teach, group after group. A model keeps the latest."""
 
     offsets: Ints
+    is_rife: Bools  # per group: whether its counts were often far too high
     counts: Floats
     steps: Ints
     days: Ints
@@ -52,13 +59,46 @@ def judge_counts(grid: Grid, rows: Ints, trusted: Bools) -> Volume:
     teaches = judged & trusted & ~grid.partial & ~_uneven(grid)
     if not grid.plan.clock:
         none = np.zeros(np.count_nonzero(teaches), np.int8)
-        history = History(np.array([0, len(none)]), counts[teaches], none, none, none)
+        history = History(
+            np.array([0, len(none)]), np.zeros(1, bool), counts[teaches], none, none, none
+        )
         return judge_new_counts(grid, rows, history)
 
-    found, dates = np.full((2, len(rows)), np.nan), grid.dates
+    is_rife = np.zeros(len(groups), bool)
+    found, teaches = _both_ways(grid, counts, judged, teaches)
+    for _ in range(_ROUNDS):
+        high = _often_high(counts, found, groups, teaches)
+        is_masked = groups.sum(masked := high & teaches & (found[0] <= 1)) > 0
+        if not is_masked.any():
+            break
+        is_rife |= is_masked & (groups.sum(high) > _RIFE * groups.sum(judged))
+        again = judged & groups.per_row(is_masked)
+        anew, teaches = _both_ways(grid, counts, again, teaches & ~masked)
+        found = np.where(again, anew, found)
+
+    kept = groups.where(teaches)
+    times = grid.dates.times(grid.slots[teaches], kept)
+    history = History(kept.offsets, is_rife, counts[teaches], *times)
+    return _conclude(grid, counts, found, judged, history, groups.ids)
+
+
+def _often_high(counts: Floats, found: Floats, groups: Groups, teaches: Bools) -> Bools:
+    """Counts that stand out by the low side's spread, where enough do to have widened the band."""
+    scores, expected = found
+    usual = teaches & (scores != 0) & (np.abs(scores) <= 1)
+    (low, sizes), (middle, _) = (quantile_where(scores, groups, usual, at) for at in (0.16, 0.5))
+    edge = middle + _STANDS_OUT * (middle - low) * (1 + _DOUBT / np.maximum(sizes, 1))
+    high = (scores > groups.per_row(edge)) & (counts > _LARGE * expected)
+    return high & groups.per_row(groups.sum(high) >= 2 + _MANY * sizes)
+
+
+def _both_ways(grid: Grid, counts: Floats, judged: Bools, teaches: Bools) -> tuple[Floats, Bools]:
+    """(score or expected, window), and which windows still teach."""
+    groups, dates, teaches = grid.groups, grid.dates, teaches.copy()
+    found, is_filled = np.full((2, len(counts)), np.nan), judged & (counts > 0)
     strictness, week = _strictness(len(groups)), max(grid.calendar.cycle, 7)
-    filled = groups.per_row(groups.sum(judged & (rows > 0)))
-    before = np.cumsum(judged & (rows > 0)) - (judged & (rows > 0))
+    filled = groups.per_row(groups.sum(is_filled))
+    before: Ints = np.cumsum(is_filled) - is_filled
     before -= before[groups.per_row(groups.starts)]  # how many windows with rows
     is_early = judged & (before < np.minimum(_WARM_UP_WEEKS * week, filled // 2))
 
@@ -77,10 +117,7 @@ def judge_counts(grid: Grid, rows: Ints, trusted: Bools) -> Volume:
     teaches[is_early] &= np.abs(early[0]) <= 1
     walk(np.flatnonzero(judged), groups.where(judged), dates)
     found[:, is_early] = early
-
-    kept = groups.where(teaches)
-    history = History(kept.offsets, counts[teaches], *dates.times(grid.slots[teaches], kept))
-    return _conclude(grid, counts, found, judged, history, groups.ids)
+    return found, teaches
 
 
 def judge_new_counts(grid: Grid, rows: Ints, history: History) -> Volume:
@@ -92,10 +129,14 @@ def judge_new_counts(grid: Grid, rows: Ints, history: History) -> Volume:
         cells = np.flatnonzero(judged & (past.sizes[owners] > 0))
         steps, days, marks = grid.dates.times(grid.slots[cells], grid.groups.subset(cells))
         # A window that is not later than the history stands for the next of its weekday.
-        overlap, period = history.steps[past.offsets[owners[cells] + 1] - 1] - steps, 2 * grid.calendar.cycle
+        overlap, period = (
+            history.steps[past.offsets[owners[cells] + 1] - 1] - steps,
+            2 * grid.calendar.cycle,
+        )
         steps = steps + period * np.maximum(overlap // max(period, 1) + 1, 0)
         new = owners[cells], counts[cells], steps, days, marks & ~TEACHES | JUDGED
-        lane, values, *times = map(np.append, (past.ids, *history[1:]), new)
+        joined: list[Any] = list(map(np.append, (past.ids, *history[2:]), new))
+        lane, values, *times = joined
         order = np.lexsort((times[0], lane))
         lanes = Groups.of_sizes(np.bincount(lane, minlength=len(past)))
         both = np.empty((2, len(order)))
@@ -112,7 +153,11 @@ def latest(history: History, cycle: int) -> History:
     past = Groups(history.offsets)
     kept = past.per_row(past.sizes) - past.positions <= max(_KEPT_WINDOWS, _KEPT_WEEKS * cycle)
     offsets = past.where(kept).offsets
-    return History(np.append(offsets, offsets[-1]), *(part[kept] for part in history[1:]))
+    return History(
+        np.append(offsets, offsets[-1]),
+        np.append(history.is_rife, False),
+        *(part[kept] for part in history[2:]),
+    )
 
 
 def _strictness(groups: int) -> float:
@@ -142,13 +187,27 @@ def _conclude(
     if (unknown := judged & np.isnan(scores)).any():
         least = _UNKNOWN_RHYTHM * (grid.calendar.cycle > 1)
         found[:, unknown] = _among_others(counts[unknown], history, owners[unknown], least)
+    scores[(scores > 0) & history.is_rife[owners]] *= _RIFE_GAIN
     # Where the clocks change, a window may hold the usual count, or more or less by its length.
     slack = np.where(_uneven(grid), np.abs(grid.calendar.length[grid.slots] - 1), 0)
     slack = np.where(slack > 0, slack + LEAST_OF_COUNTS, 0)
     is_excused = np.abs(counts - expected) <= np.maximum(options.min_change, slack) * expected
     is_excused |= (scores * options.side < 0) | (grid.partial & (scores < 0))
     surprise = np.where(is_excused, 0.0, DEFAULT_CUT * np.abs(np.nan_to_num(scores)))
+    if len(grid.groups) > 1 and grid.plan.clock:
+        surprise = _pool_silence(grid.slots, counts, surprise, history)
     return Volume(surprise, np.where(np.isnan(scores), np.nan, expected * _lengths(grid)), history)
+
+
+def _pool_silence(slots: Ints, counts: Floats, surprise: Floats, history: History) -> Floats:
+    """Small groups that are all empty at once share their evidence, unless that often happens."""
+    is_silent = (np.bincount(slots, counts)[slots] == 0) & (surprise > 0)
+    if not is_silent.any():
+        return surprise
+    totals = np.bincount(np.unique(history.steps, return_inverse=True)[1], history.counts)
+    if np.count_nonzero(totals == 0) > 1 + _OFTEN_SILENT * len(totals):
+        return surprise
+    return np.where(is_silent, np.sqrt(np.bincount(slots, surprise**2))[slots], surprise)
 
 
 def _among_others(counts: Floats, history: History, owners: Ints, least: float) -> Floats:

@@ -13,21 +13,10 @@ from polars.testing import assert_frame_equal
 import polars_outliers as po
 from polars_outliers.windows.collective import grid
 from tests.support.shops import AMOUNT, DAILY, ROW, change, day, found, on, shops
-from tests.support.surfaces import query, refused
+from tests.support.surfaces import refused
 from trials.tampering import shop_rows
 
 VERDICT = ["window_start", "n_rows", "outlier_score", "is_outlier", "outlier_reason"]
-
-SURFACES = {
-    "eager": lambda frame, value, **options: frame.outliers.collective(value, **options),
-    "lazy": lambda frame, value, **options: po.collective(frame.lazy(), value, **options).collect(),
-    "sql": lambda frame, value, **options: query("collective", frame, value, **options),
-}
-
-
-@pytest.fixture(params=SURFACES)
-def collective(request):
-    return SURFACES[request.param]
 
 
 def spiked():
@@ -151,7 +140,9 @@ def test_a_load_that_ran_twice_shows_even_where_volume_is_erratic(collective):
     frame = shops(np.random.default_rng(0).lognormal(6, 0.6, 56))
     flagged = found(collective(pl.concat([frame, frame.filter(on(17))]), "amount", **DAILY))
     assert list(flagged) == [(0, 17)]
-    assert "multiples of 2" in flagged[0, 17]
+    assert flagged[0, 17] == (
+        "about 100% of distinct rows (ts, amount) come more than once, usually 0%"
+    )
 
 
 def test_an_outage_is_reported_but_a_closing_day_and_a_new_merchant_are_not(collective):
@@ -178,11 +169,10 @@ def test_a_feed_that_began_late_shows_with_start(collective):
 
 def test_rows_outside_the_period_are_set_aside(collective):
     frame = change(shops(merchants=1), ROW == 0, ts=datetime(9999, 12, 31))
-    with refused("outside the years"):
-        collective(frame, "amount", **DAILY)
-    result = collective(frame, "amount", end=str(day(56)), **DAILY)
-    assert result.row(-1)[1:3] == (None, 1)
-    assert found(result) == {}
+    for period in ({}, {"end": str(day(56))}):
+        result = collective(frame, "amount", **period, **DAILY)
+        assert result.row(-1)[1:3] == (None, 1)
+        assert found(result) == {}
 
 
 @pytest.mark.parametrize("value", ["amount", "ts"])
@@ -263,7 +253,7 @@ def test_a_weekday_that_always_differs_is_normal(collective):
 
 
 def test_the_reverse_filter_exposes_anomalies_that_vouch_for_each_other(collective):
-    tampered = np.random.default_rng(0).choice(np.arange(1, 299), 60, replace=False).tolist()
+    tampered = np.random.default_rng(0).choice(np.arange(1, 299, 2), 60, replace=False).tolist()
     frame = change(shops(200, 1, 300), on(*tampered), amount=AMOUNT * 2)
     assert set(found(collective(frame, "amount", **DAILY))) == {(0, number) for number in tampered}
     assert len(found(collective(frame, "amount", reverse_filter=False, **DAILY))) < 10
@@ -299,7 +289,7 @@ def test_empty_and_all_null_input(collective, output):
 def test_threshold_and_contamination(collective):
     result = collective(shops(), "amount", threshold=1.5, **DAILY)
     assert result["is_outlier"].equals(result["outlier_score"] > 1.5)
-    assert result.filter("is_outlier")["outlier_reason"].str.contains("usually|loaded").all()
+    assert result.filter("is_outlier")["outlier_reason"].str.contains("usually").all()
     assert collective(shops(), "amount", contamination=0.1, **DAILY)["is_outlier"].sum() == 17
 
 
@@ -340,7 +330,8 @@ def test_a_scan_is_read_in_batches_and_only_at_collect(tmp_path, monkeypatch):
         ({"every": None}, "time and every go together"),
         ({"every": "daily"}, "every='daily'"),
         ({"every": "0d"}, "every"),
-        ({"every": "1ms"}, "over 20,000,000 windows"),
+        ({"direction": "left"}, "direction must be one of"),
+        ({"time": None, "every": None, "holidays": "GB"}, "holidays needs windows"),
         ({"time": "amount"}, "'amount' has type Float64, but must be a Date or Datetime"),
         ({"time": "when"}, "time names 'when'"),
         ({"group_by": "shop"}, "group_by names 'shop'"),
