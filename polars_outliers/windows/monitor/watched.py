@@ -36,7 +36,7 @@ class Watched(NamedTuple):
         return [
             name
             for name, role in self.roles.items()
-            if is_text(self.types[name]) and role != "time"
+            if is_text(self.types[name]) and role not in ("time", "label")
         ]
 
 
