@@ -25,7 +25,8 @@ from polars_outliers.windows.monitor.watched import Watched
 from polars_outliers.windows.usual.lanes import COUNT, PLAIN, Rules
 
 REPEATED_BY = "share repeated by"
-_MORE = Rules(PLAIN, least=0.06, is_fault=True, side=1)  # from none to 0.4%, or from 50% to 56%
+# At least from none to 0.4%, or from 50% to 56%.
+_MORE = Rules(PLAIN, least=0.06, is_fault=True, longest_upper_tail=1.5, side=1)
 _LEAST_IN_VOLUME = 0.15  # in logarithms: even a timetable moves that much around a holiday
 _MOST_REGULAR_COPIES = 0.5
 _LEAST_MOVE = 0.03  # of a window: 43 minutes of a day

@@ -18,6 +18,7 @@ from polars_outliers.windows.usual.recurring import ABOVE, BELOW, UNTESTED, USUA
 from polars_outliers.windows.usual.refit import RECENT
 
 _CLEAR = 2.0  # a fault's score. A lesser change may be a drift that the band just missed.
+_LEANING = 0.25  # of a change
 _SETTLING = 6  # the latest points of a change, whose trimmed mean is the new level
 _RETURN = 8  # for so many times the patience, a level that was left is still usual
 
@@ -67,8 +68,19 @@ def extend_run(
     if state.run % lane.patience == 0:
         half_width = (usual.above if side > 0 else usual.below) / STILL_GOING_ON
         shift = _size_of_change(history, now)
-        if not (rules.is_fault and abs(shift) > _CLEAR * half_width):
+        is_slight = abs(shift) <= _CLEAR * rules.least
+        is_drift = abs(shift) <= _CLEAR * half_width and _had_begun(state, history, shift)
+        if is_slight or is_drift or not rules.is_fault:
             _settle(fit, state, history, now, shift, half_width)
+
+
+@step
+def _had_begun(state: Any, history: History, shift: float) -> bool:
+    """Whether the last points that passed leaned this way too, as before a drift and not a step."""
+    count, total = min(state.learned, _SETTLING), 0.0
+    for place in range(state.learned - count, state.learned):
+        total += history.offs[history.past[place]]
+    return total / shift > _LEANING * count
 
 
 @step

@@ -117,7 +117,9 @@ def _half_width(
     mean: float,
 ) -> float:
     """`side` is 0 below the mean, and 1 above it."""
-    spread = side_spread(fit, side) if rules.long_upper_tail or not side else fit.spread
+    spread = side_spread(fit, side)
+    if side:
+        spread = min(spread, rules.longest_upper_tail * fit.spread)
     # About Student's quantile, for a spread from few points; and a new level is not yet sure.
     doubt = 1 + (strictness * strictness + 1) / 2.5 / max(fit.points - fit.period, 1)
     doubt *= 1 + 0.4 / (1 + state.since_shift) * (state.shift != 0)

@@ -45,7 +45,7 @@ class Rules(NamedTuple):
     least: float = 0.0  # the narrowest band; for counts and amounts, in logarithms
     is_fault: bool = False  # then a clear change never becomes the new normal by itself
     drifts: bool = False  # whether a week of small deviations counts too
-    long_upper_tail: bool = True
+    longest_upper_tail: float = np.inf  # in spreads, so that a missed fault hides no greater one
     threshold: float = 1.0  # the band that is reported, in widths of the usual one
     min_change: float = 0.0
     side: int = 0  # the only one that is judged, if not 0
