@@ -15,6 +15,7 @@ from polars_outliers.columns.results import TIME_RESULTS, WINDOW_START
 from polars_outliers.limits import MAX_FEATURES, MAX_TEXT_BYTES
 from polars_outliers.methods import VIEWS, WITH_MODELS
 from polars_outliers.options import Method
+from polars_outliers.windows.collective.options import Collective
 from polars_outliers.windows.monitor import Monitor
 
 ROW_NUMBER = "__po_row"
@@ -181,7 +182,7 @@ def _of_model(prefix: str) -> _Parts:
     results = [name for name in columns if name not in (PLACES, VALUES)]
     return _Parts(
         "score",
-        dict.fromkeys(("model", "suffix", "start", "end", "output")),
+        dict.fromkeys(("model", *Collective.scoring_options)),
         columns,
         {name: f"coalesce({_fact(prefix, name)}, '{ROW_NUMBER}_{name}')" for name in results},
         _fact(prefix, "columns", "VARCHAR[]"),

@@ -225,6 +225,11 @@ def test_a_window_scores_the_same_alone_and_in_a_batch(score, past_and_week):
     assert score(week, model, output="rows")["is_outlier"].sum() == len(week.filter(on(58)))
 
 
+def test_dates_can_be_left_out_when_scoring(score, past_and_week):
+    model, week = past_and_week
+    assert found(score(week, model, exclude=[str(day(58).date())], direction="up")) == {}
+
+
 def test_silent_and_unknown_groups_and_an_unfinished_day(score, past_and_week):
     model, week = past_and_week
     today = week.filter(pl.col("ts") < day(57.5)).with_columns(pl.col("key").replace(2, 9))

@@ -52,7 +52,7 @@ class Labels:
                 return "in a category that this table lacks"
             kind = "rare values" if first == last else "values"
             return f"is {name!r}" if one_value else f"in {kind} such as {name!r}"
-        low, high = number_of(codes) + bins.origins[scale]
+        low, high = (number_of(codes) + bins.origins[scale]).tolist()
         start, end = (show_number(number, high - low, variable) for number in (low, high))
         if start == end:
             return f"at {start}"
