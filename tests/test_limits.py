@@ -16,7 +16,7 @@ CALLS = {
     "limit of 64": "po.collective(wide(66), pl.all(), group_by='column_0')",
     "limit of 256": "po.collective(wide(2), 'column_1', group_by='column_0', bins=257)",
     "4,194,304": "po.collective(keyed(2**22 + 1, 0), 'x', group_by='key')",
-    "over 20,000,000": "po.collective(keyed(10**6, 300), 'x', time='ts', every='1s')",
+    "over 20,000,000": "po.collective(spaced(420_000, 48), 'x', time='ts', every='1s')",
     "empty ones": "po.collective(keyed(10**5, 300, 2), 'x', group_by='key', time='ts', every='1d')",
 }
 
@@ -31,6 +31,7 @@ def wide(columns): return pl.DataFrame(np.zeros((5, columns)))
 def keyed(keys, days, rows=1):
     row = pl.int_range(keys * rows)
     return pl.select(key=row // rows, x=1.0, ts=pl.from_epoch(row % 2 * days * 86_400))
+def spaced(rows, seconds): return pl.select(x=1.0, ts=pl.from_epoch(pl.int_range(rows) * seconds))
 con, too_wide = duckdb.connect(), wide(4097)
 po.register(con)
 for call in {list(CALLS.values())}:
