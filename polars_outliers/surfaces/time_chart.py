@@ -112,7 +112,9 @@ def _scale(points: pl.DataFrame) -> dict[str, Any]:
     edges = [finite[name].quantile(0.5) for name in ("low", "high")]
 
     def span(shares: tuple[float, float]) -> tuple[float, float]:
-        ends: list[Any] = [end for end in (*map(observed.quantile, shares), *edges) if end is not None]
+        ends: list[Any] = [
+            end for end in (*map(observed.quantile, shares), *edges) if end is not None
+        ]
         return min(ends, default=0.0), max(ends, default=0.0)
 
     (least, most), (low, high) = span((0.0, 1.0)), span((0.25, 0.75))

@@ -21,7 +21,7 @@ RULES = [
     Rules(AMOUNT, drifts=True),
     Rules(COUNT, 0.1, drifts=True, threshold=1.5),
     Rules(PLAIN, 0.01, is_fault=True, side=1),
-    Rules(AMOUNT, is_fault=True, long_upper_tail=False, side=-1, threshold=0.7),
+    Rules(AMOUNT, is_fault=True, longest_upper_tail=1.0, side=-1, threshold=0.7),
     Rules(COUNT, min_change=0.3),
     Rules(PLAIN),
 ]

@@ -23,7 +23,7 @@ from polars_outliers.windows.usual.lanes import (
     strictness_for,
 )
 
-_RULES = Rules(COUNT, LEAST_OF_COUNTS, long_upper_tail=False)
+_RULES = Rules(COUNT, LEAST_OF_COUNTS, longest_upper_tail=1.0)
 _WARM_UP_WEEKS, _LOOK_AHEAD_WEEKS = 3, 12  # of at least 7 windows each
 _KEPT_WINDOWS, _KEPT_WEEKS = 200, 6  # six month ends, and all that the model remembers
 # Standard deviations, windows and a share. Tuned on `benchmarks collective_accuracy`.
