@@ -34,7 +34,7 @@ def held_out_feeds(folder):
     others = baskets.filter(pl.col("household") % 3 != 0)
     yield Feed("other households", others, "amount", "department", "DRUG GM")
     flights = pl.read_parquet(folder / "nycflights13.parquet")
-    yield Feed("Newark", flights.filter(origin="EWR"), "air_time", "carrier", "EV")
+    yield Feed("LaGuardia", flights.filter(origin="LGA"), "air_time", "carrier", "DL")
 
 
 def harder(feed, seed=0):
