@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 
 _MOST_NAMES_LISTED = 30
+_SHORTEST_SECRET = 4  # a shorter one would be masked in ordinary words
+_hidden: set[str] = set()
 # Each pattern's group is the secret.
 _SECRETS = [
     re.compile(pattern, re.IGNORECASE | re.MULTILINE | re.VERBOSE)
@@ -53,8 +55,16 @@ class ModelError(OutliersError, ValueError):
     """A model file cannot be read or written, or the model cannot do what was asked."""
 
 
+def hide(secret: str) -> None:
+    """Keep this out of every later message."""
+    if len(secret) >= _SHORTEST_SECRET:
+        _hidden.add(secret)
+
+
 def redact(text: str) -> str:
-    """The text without the passwords and signatures of any URLs in it."""
+    """The text without hidden secrets, or the passwords and signatures of any URLs in it."""
+    for hidden in sorted(_hidden, key=len, reverse=True):
+        text = text.replace(hidden, "***")
 
     def masked(match: re.Match[str]) -> str:
         return f"{text[match.start() : match.start(1)]}***{text[match.end(1) : match.end()]}"

@@ -1,5 +1,6 @@
 """Judge a table by a rule: all of it, or one period of its time."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -9,10 +10,12 @@ from polars_outliers.checks.baseline import fit_forward
 from polars_outliers.checks.outcome import Outcome, Status, conclude, missing_values
 from polars_outliers.checks.rule import Rule
 from polars_outliers.checks.schedule import Period, Timeline
+from polars_outliers.checks.watch import Watch
 from polars_outliers.columns.names import by_name
 from polars_outliers.columns.results import WINDOW_START, refuse_taken_names
 from polars_outliers.errors import TooLittleDataError
 from polars_outliers.methods import bind
+from polars_outliers.windows.monitor.judge import Change
 
 _NEARLY_EMPTY = 0.2  # of the usual rows. A lesser change is for `monitor` and `collective` to find.
 
@@ -33,39 +36,50 @@ def judge(rule: Rule, bound: Bound, rows: pl.LazyFrame) -> Outcome:
     return conclude(rule, bound, judgement, rows, missing_values(rule, rows, times))
 
 
-def judge_period(
-    rule: Rule, bound: Bound, rows: pl.LazyFrame, timeline: Timeline, period: Period
-) -> Outcome:
-    """The rows of `period`, against their past, a model or the other closed windows."""
-    schedule, inside = (
-        timeline.schedule,
-        rows.filter(timeline.within(period) & timeline.outside_incidents),
-    )
-    judgement, shortfall = _scores(rule, bound, rows, timeline, period)
-    time = WINDOW_START if bound.unit_of_row() else schedule.time
-    windows = judgement.units if bound.aspects else _windows(bound, rows, timeline, period)
-    windows = windows.filter(timeline.wanted(WINDOW_START, period))
-    is_unjudged, is_excused = (
-        pl.col("outlier_score").is_null(),
-        timeline.is_excused(by_name(time), period),
-    )
-    # A finding about rows with no window stands on every night.
-    is_wanted = timeline.wanted(time, period).fill_null(bool(bound.aspects))
-    judgement.units = judgement.units.filter(is_wanted, ~(is_unjudged & is_excused))
+def judge_periods(
+    rule: Rule,
+    bound: Bound,
+    rows: pl.LazyFrame,
+    timeline: Timeline,
+    periods: list[Period],
+    changes: Sequence[Change] = (),
+    open_since: int | None = None,
+) -> Iterator[Outcome]:
+    """The rows of each, against their past, a model or the other closed windows.
 
+    `changes` and `open_since` are what a history knows of the findings of `monitor`.
+    """
+    schedule = timeline.schedule
+    # No tolerance for flags speaks of the whole table's volume and nulls.
+    method = bound.method if bound.aspects else schedule.watching(bound.reads)
+    watch = Watch(method, bound.schema, rows, timeline, periods, changes)
+    time = WINDOW_START if bound.unit_of_row() else schedule.time
     timeless, note = _timeless(rule, rows, schedule.time)
-    outcome = conclude(rule, bound, judgement, inside, shortfall or timeless)
-    if not bound.aspects:
-        outcome = _with_gaps(outcome, windows.filter(_is_gap(schedule.volume)), time)
-    if outcome.status is Status.NOT_EVALUATED and not timeless:
-        outcome = _if_nothing_was_due(outcome, judgement.units, windows, timeline, period)
-    start = "" if period.start is None else f"{timeline.show(period.start)} "
-    return replace(
-        outcome,
-        message=f"{start}until {timeline.show(period.end or 0)}: {outcome.message}",
-        columns=list(dict.fromkeys([schedule.time, *outcome.columns])),
-        notes=outcome.notes + note,
-    )
+    for period in periods:
+        judgement, shortfall = watch.judge(period, open_since), None
+        windows = judgement.units.filter(timeline.wanted(WINDOW_START, period))
+        if not bound.aspects:
+            metrics = judgement.metrics
+            judgement, shortfall = _scores(rule, bound, rows, timeline, period)
+            judgement.metrics = metrics
+        is_excused = pl.col("outlier_score").is_null() & timeline.is_excused(by_name(time), period)
+        # A finding about rows with no window stands on every night.
+        is_wanted = timeline.wanted(time, period).fill_null(bool(bound.aspects))
+        judgement.units = judgement.units.filter(is_wanted, ~is_excused.fill_null(False))
+
+        inside = rows.filter(timeline.within(period) & timeline.outside_incidents)
+        outcome = conclude(rule, bound, judgement, inside, shortfall or timeless)
+        if not bound.aspects:
+            outcome = _with_gaps(outcome, windows.filter(_is_gap(schedule.volume)), time)
+        if outcome.status is Status.NOT_EVALUATED and not timeless:
+            outcome = _if_nothing_was_due(outcome, judgement.units, windows, timeline, period)
+        start = "" if period.start is None else f"{timeline.show(period.start)} "
+        yield replace(
+            outcome,
+            period=f"{start}until {timeline.show(period.end or 0)}",
+            columns=list(dict.fromkeys([schedule.time, *outcome.columns])),
+            notes=outcome.notes + note,
+        )
 
 
 def _scores(
@@ -84,9 +98,8 @@ def _scores(
         return bind(timeline.for_period(bound.method, span), bound.schema, fitted)
 
     if rule.method.is_causal:
-        seen = timeline.remembered(period) if bound.aspects else Period(before.start, period.end)
-        has_no_time = by_name(timeline.schedule.time).is_null()
-        return during(seen).judge(rows.filter(timeline.within(seen) | has_no_time)), None
+        seen = Period(before.start, period.end)
+        return during(seen).judge(rows.filter(timeline.within(seen))), None
     if timeline.schedule.baseline:
         past, earlier = during(Period(None, before.end)), known.filter(timeline.within(before))
         try:
@@ -97,13 +110,6 @@ def _scores(
             shortfall = f"the baseline is too short. {error}"
     span = period if fitted else Period(before.start, period.end)
     return during(span).judge(known.filter(timeline.within(span))), shortfall
-
-
-def _windows(bound: Bound, rows: pl.LazyFrame, timeline: Timeline, period: Period) -> pl.DataFrame:
-    """The whole table's volume and nulls, which no tolerance for flags speaks of."""
-    seen = timeline.remembered(period)
-    method = timeline.for_period(timeline.schedule.watching(bound.reads), seen)
-    return bind(method, bound.schema).judge(rows.filter(timeline.within(seen))).units
 
 
 def _is_gap(of_volume: bool) -> pl.Expr:
@@ -135,7 +141,7 @@ def _with_gaps(outcome: Outcome, gaps: pl.DataFrame, time: str) -> Outcome:
     return replace(
         outcome,
         status=Status.FAILED,
-        message=f"{message}; {outcome.message}",
+        verdict=f"{message}; {outcome.verdict}",
         findings=findings,
         offending=findings.lazy() if outcome.per_row else outcome.offending,
     )
@@ -153,10 +159,10 @@ def _if_nothing_was_due(
         .filter(~timeline.is_excused(pl.first(), period))
     )
     if due.is_empty() and units.is_empty():
-        return replace(outcome, status=Status.PASSED, message="excluded, or a holiday")
+        return replace(outcome, status=Status.PASSED, verdict="excluded, or a holiday")
     is_usual = (pl.col("n_rows") == 0) & pl.col("outlier_score").is_not_null()
     if len(windows) and windows.select(is_usual.all()).item():
-        return replace(outcome, status=Status.PASSED, message="no rows, as is usual")
+        return replace(outcome, status=Status.PASSED, verdict="no rows, as is usual")
     return outcome
 
 

@@ -28,7 +28,7 @@ class Status(StrEnum):
 @dataclass(frozen=True)
 class Outcome:
     status: Status
-    message: str
+    verdict: str  # in words
     judged: int = 0
     unjudged: int = 0
     findings: pl.DataFrame = field(default_factory=pl.DataFrame)  # strangest first
@@ -43,6 +43,11 @@ class Outcome:
     per_row: bool = True  # whether a finding is one of the source's rows
     notes: list[str] = field(default_factory=list)
     metrics: pl.DataFrame | None = None  # every measurement, with its band
+    period: str = ""  # in words
+
+    @property
+    def message(self) -> str:
+        return f"{self.period}: {self.verdict}" if self.period else self.verdict
 
 
 def conclude(
@@ -174,6 +179,19 @@ def missing_values(rule: Rule, rows: pl.LazyFrame, names: list[str]) -> str | No
     return None
 
 
+def without(outcome: Outcome, rule: Rule, accepted: list[bool]) -> Outcome:
+    """The verdict, if some findings do not count."""
+    if outcome.status is not Status.FAILED or not any(accepted):
+        return outcome
+    rest = outcome.findings.filter(~pl.Series(accepted))
+    has_gap = rest["outlier_score"].has_nulls() or (
+        "n_rows" in outcome.added and 0 in rest["n_rows"]
+    )
+    passes = not has_gap and rule.tolerates(len(rest), outcome.judged)
+    verdict = f"{outcome.verdict}; {sum(accepted):,} accepted"
+    return replace(outcome, status=Status.PASSED if passes else Status.FAILED, verdict=verdict)
+
+
 def worst(outcomes: list[Outcome]) -> Outcome:
     """One outcome for several periods, the latest first: the worst verdict and every finding."""
     if len(outcomes) == 1:
@@ -181,7 +199,7 @@ def worst(outcomes: list[Outcome]) -> Outcome:
     first = max(outcomes, key=lambda outcome: list(Status).index(outcome.status))
     return Outcome(
         first.status,
-        f"{first.message} (the worst of {len(outcomes)} periods since the last run)",
+        f"{first.verdict} (the worst of {len(outcomes)} periods since the last run)",
         sum(outcome.judged for outcome in outcomes),
         sum(outcome.unjudged for outcome in outcomes),
         pl.concat((outcome.findings for outcome in outcomes), how="diagonal_relaxed"),
@@ -195,4 +213,5 @@ def worst(outcomes: list[Outcome]) -> Outcome:
         first.per_row,
         list(dict.fromkeys(note for outcome in outcomes for note in outcome.notes)),
         outcomes[0].metrics,
+        first.period,
     )

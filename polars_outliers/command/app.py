@@ -308,9 +308,15 @@ def sql(
 @click.option("--junit", type=_FILE, help="Write JUnit XML.")
 @click.option("--html", type=_FILE, help="Write the report.")
 @click.option("--rows", type=_FOLDER, help="Write each check's offending rows here, as Parquet.")
+@click.option("--no-notify", is_flag=True, help="Send no message, as in a backfill.")
 @click.option("--no-history", is_flag=True, help="Neither read nor record past runs.")
 def check(
-    file: Path, as_of: str | None, only: tuple[str, ...], no_history: bool, **paths: Path | None
+    file: Path,
+    as_of: str | None,
+    only: tuple[str, ...],
+    no_history: bool,
+    no_notify: bool,
+    **paths: Path | None,
 ) -> None:
     """Run the checks in a TOML FILE.
 
@@ -327,7 +333,76 @@ def check(
     """
     from polars_outliers.command.check import run
 
-    sys.exit(run(file, as_of, only, _evidence(**paths), not no_history))
+    sys.exit(run(file, as_of, only, _evidence(**paths), not no_history, not no_notify))
+
+
+@main.command()
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", type=_FILE, default="checks.toml", show_default=True, help="A new file."
+)
+@click.option("--time", metavar="NAME", help="The time column. By default, found.")
+@click.option("--every", metavar="DURATION", help="The window, such as 1d. By default, found.")
+@click.option("--table", help="The table to read, if SOURCE is a database.")
+@_spelling_options
+def init(sources: tuple[str, ...], output: Path, **options: Any) -> None:
+    """Write a checks file for each SOURCE, and show what it would have reported.
+
+    \b
+    polars-outliers init sales.parquet
+    polars-outliers init '${POSTGRES_URL}' --table sales
+    """
+    from polars_outliers.command.init import run
+
+    run(sources, output, {key: value for key, value in options.items() if value is not None})
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+@click.option("--as-of", metavar="TIME", help="The last run. By default, when the data ends.")
+@click.option(
+    "--nights", type=click.IntRange(1), default=365, show_default=True, help="The most runs."
+)
+@click.option("--only", metavar="NAME", multiple=True, help="Replay just this check.")
+@click.option("--json", type=_FILE, help="Write each night's verdict; - is standard output.")
+def backtest(
+    file: Path, as_of: str | None, nights: int, only: tuple[str, ...], json: Path | None
+) -> None:
+    """Replay the checks in FILE over past nights, and say how often each would have alerted.
+
+    It reads and writes no history, and sends no message.
+    """
+    from polars_outliers.command.backtest import run
+
+    sys.exit(run(file, as_of, nights, only, json))
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+@click.argument("findings", metavar="[FINDING]...", nargs=-1)
+@click.option("--new-normal", is_flag=True, help="The change will last, so learn it.")
+@click.option("--note", help="Why, for whoever reads the list.")
+@click.option("--undo", is_flag=True, help="Let the finding count again.")
+@click.option("--list", "lists", is_flag=True, help="Show what has been accepted.")
+def accept(
+    file: Path,
+    findings: tuple[str, ...],
+    new_normal: bool,
+    note: str | None,
+    undo: bool,
+    lists: bool,
+) -> None:
+    """Stop a FINDING from failing its check, by the id that `check` printed.
+
+    \b
+    polars-outliers accept checks.toml 3f2a9c1e --note "stocktaking"
+    polars-outliers accept checks.toml 3f2a9c1e --new-normal
+    """
+    from polars_outliers.command.accept import run
+
+    if bool(findings) == lists:
+        raise OptionError("Give either the id of a finding, or --list.")
+    run(file, findings, new_normal, note, undo)
 
 
 def _evidence(output: Path | None, **paths: Any) -> Any:

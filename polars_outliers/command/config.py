@@ -14,11 +14,13 @@ from polars_outliers.checks.rule import TOLERANCES, Rule, make_rule, require_tol
 from polars_outliers.checks.schedule import ALL_EARLIER, Schedule
 from polars_outliers.columns.names import as_list
 from polars_outliers.command.needs import needs_of
-from polars_outliers.errors import OptionError, OutliersError, SourceError, suggest
-from polars_outliers.methods import find_method
+from polars_outliers.command.variables import with_variables
+from polars_outliers.errors import OptionError, OutliersError, SourceError, hide, suggest
+from polars_outliers.methods import METHODS, find_method
 from polars_outliers.options import require, require_choice
 from polars_outliers.sources.files import as_pattern
-from polars_outliers.sources.source import Source, files_in
+from polars_outliers.sources.parts import Need
+from polars_outliers.sources.source import Source, Table, files_in
 from polars_outliers.sources.spelling import Spelling
 
 Severity = Literal["error", "warn"]
@@ -26,6 +28,14 @@ _SOURCE = ("source", "database", "query", "table")
 _SPELLING = tuple(field.name for field in fields(Spelling))
 _SCHEDULE = tuple(field.name for field in fields(Schedule))
 _OWN = ("name", "method", "model", "features", "severity", "id")
+# A check with one of the first keys takes none of the second from the defaults.
+_ALTERNATIVES = (
+    (("source",), ("database", "query", "table")),
+    (("database", "query", "table"), ("source", "query", "table")),
+    (("max_share", "max_count"), ("max_share", "max_count")),
+    (("method", "model"), ("method", "model")),
+    (("features", "value"), ("features", "value")),
+)
 
 
 @dataclass(frozen=True)
@@ -77,10 +87,23 @@ class Check:
         }
         return Schedule(**timing | lists)
 
+    def read(self) -> Table:
+        needs = needs_of(self.rule.method, self.rule.fitted)
+        roles = dict.fromkeys(self.id, Need.KEY) | dict(needs.roles)
+        roles |= {self.schedule.time: Need.TIME} if self.schedule else {}
+        return self.source.read(needs._replace(roles=roles))
+
 
 class Config(NamedTuple):
     checks: list[Check]
     history: Path
+
+    def chosen(self, only: tuple[str, ...]) -> list[Check]:
+        names = [check.name for check in self.checks]
+        for name in only:
+            if name not in names:
+                raise OptionError(f"There is no check {name!r}. {suggest(name, names, 'checks')}")
+        return [check for check in self.checks if check.name in (only or names)]
 
     @property
     def inputs(self) -> list[str]:
@@ -101,22 +124,47 @@ def possible_inputs(path: Path) -> list[str]:
     return patterns
 
 
-def read_config(path: Path) -> Config:
+def _content(path: Path) -> dict[str, Any]:
     try:
-        content = tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise SourceError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise OptionError(f"{path} is not valid TOML in UTF-8: {error}") from error
-    _refuse_unknown_keys(content, ["check", "history"], str(path))
-    tables, history = content.get("check"), content.get("history", f"{path.stem}.history.sqlite")
+
+
+def read_receivers(path: Path) -> list[str]:
+    """On their own, so that they hear of a fault in the rest of the file."""
+    urls = as_list(_content(path).get("notify"))
+    if not all(isinstance(url, str) for url in urls):
+        raise OptionError("notify must be a list of Apprise URLs.")
+    urls = list(dict.fromkeys(with_variables(urls, "notify")))
+    for url in urls:
+        hide(url)
+    return urls
+
+
+def history_path(path: Path) -> Path:
+    name = with_variables(_content(path).get("history", f"{path.stem}.history.sqlite"), "history")
+    return _path("history", name, path.parent)
+
+
+def read_config(path: Path) -> Config:
+    content = _content(path)
+    _refuse_unknown_keys(content, ["check", "defaults", "history", "notify"], str(path))
+    tables, defaults = content.get("check"), content.get("defaults", {})
+    require("defaults", defaults, isinstance(defaults, dict), "a table that starts with [defaults]")
+    every_key = dict.fromkeys(
+        key for method in METHODS for key in _keys(method, None) if key != "name"
+    )
+    _refuse_unknown_keys(defaults, list(every_key), "[defaults]")
     if not (tables and isinstance(tables, list) and all(isinstance(one, dict) for one in tables)):
         raise OptionError(f"{path} has no checks. Start each with a line that reads [[check]].")
     checks: dict[str, Check] = {}
     problems = []
     for number, table in enumerate(tables, 1):
         try:
-            check = _read_check(table, path.parent)
+            check = _read_check(with_variables(_with_defaults(table, defaults), ""), path.parent)
             if check.name.casefold() in checks:
                 raise OptionError("Another check has this name.")
             checks[check.name.casefold()] = check
@@ -124,16 +172,39 @@ def read_config(path: Path) -> Config:
             problems.append(f"{path}, check {table.get('name', number)!r}: {error}")
     if problems:
         raise OptionError("\n".join(problems))
-    return Config(list(checks.values()), _path("history", history, path.parent))
+    return Config(list(checks.values()), history_path(path))
+
+
+def _options(method: Any, model: Any) -> list[str]:
+    own = [field.name for field in fields(find_method(method))] if method else []
+    return [name for name in own if name not in ("features", "suffix", "output") and not model]
+
+
+def _keys(method: Any, model: Any) -> list[str]:
+    return list(
+        dict.fromkeys(
+            [*_OWN, *_SOURCE, *TOLERANCES, *_options(method, model), *_SCHEDULE, *_SPELLING]
+        )
+    )
+
+
+def _with_defaults(table: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """A check takes the defaults that it has a use for."""
+    unused = {key for keys in _ALTERNATIVES if {*keys[0]} & {*table} for key in keys[1]}
+    merged = {key: value for key, value in defaults.items() if key not in unused} | table
+    method, model = merged.get("method"), merged.get("model")
+    usable = set(_keys(method, model)) - ({"baseline"} if model else set())
+    usable -= set() if "time" in merged else set(_SCHEDULE)
+    usable -= set(TOLERANCES) if method and find_method(method).is_causal else set()
+    return {key: value for key, value in merged.items() if key in usable or key in table}
 
 
 def _read_check(table: dict[str, Any], folder: Path) -> Check:
     method, model = table.get("method"), table.get("model")
-    own_options = [field.name for field in fields(find_method(method))] if method else []
-    own_options = [name for name in own_options if name not in ("features", "suffix", "output")]
-    own_options = [] if model else own_options
-    known = [*_OWN, *_SOURCE, *TOLERANCES, *own_options, *_SCHEDULE, *_SPELLING]
-    _refuse_unknown_keys(table, list(dict.fromkeys(known)), "It")
+    own_options = _options(method, model)
+    if "notify" in table:
+        raise OptionError("notify is for the whole file: move it above the first [table].")
+    _refuse_unknown_keys(table, _keys(method, model), "It")
     name, severity, identity = table.get("name"), table.get("severity", "error"), table.get("id")
     require("name", name, isinstance(name, str) and bool(name.strip()), "text")
     require("id", identity, all(isinstance(one, str) for one in as_list(identity)), "column names")

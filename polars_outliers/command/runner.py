@@ -1,127 +1,198 @@
-"""Run the checks of a file, and tell new findings from known ones."""
+"""Run one check, and set its findings against its history."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 
-import polars as pl
-
-from polars_outliers.checks.judging import bind_rule, judge, judge_period
-from polars_outliers.checks.outcome import Outcome, Status, worst
-from polars_outliers.checks.schedule import Timeline
-from polars_outliers.columns.names import by_name
+from polars_outliers.checks.judging import bind_rule, judge, judge_periods
+from polars_outliers.checks.outcome import Outcome, Status, without, worst
+from polars_outliers.checks.schedule import Period, Timeline
 from polars_outliers.command.config import Check
-from polars_outliers.command.history import Fingerprint, History, Run, fingerprints, stamp
-from polars_outliers.command.needs import needs_of
+from polars_outliers.command.history import outbox, schemas
+from polars_outliers.command.history.fingerprints import Fingerprint
+from polars_outliers.command.history.lives import Life, Lives, State, is_mended
+from polars_outliers.command.history.rewrites import Rewrites
+from polars_outliers.command.history.sightings import identify, sightings
+from polars_outliers.command.history.store import History, Run, stamp
+from polars_outliers.command.messages import news_of
+from polars_outliers.command.result import ANY_FAILURE, Report, Result
 from polars_outliers.errors import cause_of
-from polars_outliers.sources.parts import Need
 from polars_outliers.sources.reading import reading
+from polars_outliers.windows.monitor.judge import Change
 
-ANY_FAILURE = (Exception, pl.exceptions.PanicException)
 _MOST_PERIODS = 62
-_EXIT_CODES = {Status.FAILED: 1, Status.ERROR: 2, Status.NOT_EVALUATED: 3}
 
 
-@dataclass
-class Result:
-    check: Check
-    outcome: Outcome = field(default_factory=lambda: Outcome(Status.ERROR, "did not run"))
-    subject: str = ""
-    notes: list[str] = field(default_factory=list)
-    period_end: int | None = None
-    seconds: float = 0.0
-    fingerprints: list[Fingerprint] = field(default_factory=list)
-    is_new: list[bool] = field(default_factory=list)  # per finding
-    trend: list[Run] = field(default_factory=list)
+class CheckRun:
+    """`judge` takes its time. `follow` and `remember` need the history's turn."""
 
-    def findings(self, limit: int) -> tuple[pl.DataFrame, list[bool]]:
-        """The new ones first, then the strangest; and which of them are new."""
-        findings = self.outcome.findings
-        places = sorted(range(len(findings)), key=lambda place: not self.is_new[place])[:limit]
-        return findings[places] if places else findings.clear(), [self.is_new[i] for i in places]
+    def __init__(self, check: Check, history: History) -> None:
+        self.result, self._check, self._history = Result(check), check, history
+        self._rewrites, self._schemas = (
+            Rewrites(history, check.name),
+            schemas.Schemas(history, check.name),
+        )
+        self._outcomes: list[Outcome] = []  # by period, the latest first
+        self._timeline: Timeline | None = None
+        self._period_end: int | None = None
+        self._differences: list[schemas.Difference] = []
+        self._fingerprints: list[Fingerprint] = []
+        self._ended: list[Life] = []
 
+    def judge(self, as_of: datetime) -> None:
+        result, began = self.result, time.perf_counter()
+        try:
+            with reading(self._check.source):
+                self._outcomes = self._judge(as_of)
+            result.outcome = worst(self._outcomes)
+            self._fingerprints = identify(result.outcome, self._check.id)
+            result.notes += result.outcome.notes
+        except ANY_FAILURE as error:  # the other checks must still run
+            result.outcome, self._outcomes = Outcome(Status.ERROR, cause_of(error)), []
+            self._period_end = None
+        result.seconds = time.perf_counter() - began
 
-@dataclass
-class Report:
-    """What the evidence tells of a run."""
-
-    results: list[Result]
-    as_of: datetime
-    errors: list[str] = field(default_factory=list)  # of the run itself, or of its evidence
-
-    @property
-    def exit_code(self) -> int:
-        statuses = [result.outcome.status for result in self.results]
-        statuses += [Status.ERROR] * bool(self.errors)
-        return _EXIT_CODES.get(max(statuses, key=list(Status).index), 0)
-
-
-def run_check(check: Check, as_of: datetime, history: History) -> Result:
-    result, began = Result(check), time.perf_counter()
-    try:
-        with reading(check.source):
-            outcome = _judge(result, as_of, history)
-        result.fingerprints = fingerprints(_known_by(check, outcome), check.id)
-        if outcome.status is Status.FAILED and check.severity == "warn":
-            outcome = replace(outcome, status=Status.WARNED)
-        result.outcome, result.notes = outcome, result.notes + outcome.notes
-    except ANY_FAILURE as error:  # the other checks must still run
-        result.outcome, result.period_end = Outcome(Status.ERROR, cause_of(error)), None
-    result.seconds = time.perf_counter() - began
-    return result
-
-
-def _known_by(check: Check, outcome: Outcome) -> pl.DataFrame:
-    if not check.id or not outcome.per_row:
-        return outcome.findings[outcome.identity]
-    has_no_id = pl.all_horizontal(by_name(name).is_null() for name in check.id)
-    others = [name for name in outcome.identity if name not in check.id]
-    return outcome.findings.select(
-        *map(by_name, check.id), *(pl.when(has_no_id).then(by_name(name)) for name in others)
-    )
-
-
-def _judge(result: Result, as_of: datetime, history: History) -> Outcome:
-    check = result.check
-    rule, schedule = check.rule, check.schedule
-    result.subject = str(rule)
-    needs = needs_of(rule.method, rule.fitted)
-    roles = dict.fromkeys(check.id, Need.KEY) | dict(needs.roles)
-    roles |= {schedule.time: Need.TIME} if schedule else {}
-    rows, result.notes = check.source.read(needs._replace(roles=roles))
-    bound = bind_rule(rule, rows.collect_schema(), bool(schedule))
-    if not schedule:
-        return judge(rule, bound, rows)
-
-    timeline = Timeline(schedule, rows.collect_schema())
-    periods = [timeline.period_ending(end := timeline.closed_by(as_of))]
-    if (start := periods[0].start) is not None:
-        since = history.owe(check.name, start, end)
-        while start > since and len(periods) < _MOST_PERIODS:
-            periods.append(timeline.period_ending(start))
-            start = periods[-1].start or 0
-        if start > since:
-            result.notes.append(
-                f"No run judged {timeline.show(since)} until {timeline.show(start)}, which is too "
-                "far back to catch up on. Use --as-of for that time."
+    def follow(self, as_of: datetime) -> None:
+        result, history, name = self.result, self._history, self._check.name
+        if self._outcomes:
+            lives, are_new = Lives(history, name), history.are_new(name, self._fingerprints)
+            seen = lives.follow(
+                sightings(result.outcome, self._fingerprints, are_new, self._timeline)
             )
-    result.period_end = end
-    return worst([judge_period(rule, bound, rows, timeline, period) for period in periods])
+            accepted = (life.state == State.ACCEPTED for life in seen)
+            outcome = worst(
+                [
+                    without(one, self._check.rule, list(islice(accepted, len(one.findings))))
+                    for one in self._outcomes
+                ]
+            )
+            fails = outcome.status is Status.FAILED
+            if fails and self._check.severity == "warn":
+                outcome = replace(outcome, status=Status.WARNED)
+            result.outcome = outcome
+            result.lives = [
+                life._replace(
+                    has_failed=life.has_failed or (fails and life.state != State.ACCEPTED)
+                )
+                for life in seen
+            ]
+            self._end_lives(lives, seen, fails)
+        result.previous_status = history.last_status(name)
+        counts = (result.outcome.judged, len(result.lives), result.count(State.NEW))
+        history.record(
+            name, Run(stamp(as_of), self._period_end, result.outcome.status.value, *counts)
+        )
+        result.trend = history.trend(name)
+
+    def remember(self) -> None:
+        history, name, lives = self._history, self._check.name, self.result.lives
+        history.mark_reported(name, self._period_end, self._fingerprints)
+        if self._outcomes:
+            Lives(history, name).store([*lives, *self._ended])
+            self._rewrites.store()
+            self._schemas.store(zip(self._differences, (life.id for life in lives), strict=False))
+
+    def _judge(self, as_of: datetime) -> list[Outcome]:
+        check, lives = self._check, Lives(self._history, self._check.name)
+        rule, schedule = check.rule, check.schedule
+        self.result.subject = str(rule)
+        rows, self.result.notes = check.read()
+        schema = rows.collect_schema()
+        bound = bind_rule(rule, schema, bool(schedule))
+        if not schedule:
+            return [judge(rule, bound, rows)]
+
+        normal = [
+            one.life for one in lives.accepted.values() if one.is_new_normal and one.life.since
+        ]
+        changes = [
+            Change(one.first_window or 0, one.kind, one.column) for one in normal if one.kind
+        ]
+        dates = (one.since for one in normal if not one.kind)
+        self._timeline = timeline = Timeline(
+            replace(schedule, accept=(*schedule.accept, *dates)), schema
+        )
+        due = self._periods_due(timeline, as_of)
+        rewritten = []
+        if due[-1].start is not None:
+            rewritten = self._rewrites.find(
+                rows, bound.reads, timeline, Period(due[-1].start, due[0].end)
+            )
+        starts = [
+            life.first_window for life in lives.standing() if life.kind not in (None, schemas.KIND)
+        ]
+        open_since = min((start for start in starts if start is not None), default=None)
+        outcomes = list(
+            judge_periods(rule, bound, rows, timeline, due + rewritten, changes, open_since)
+        )
+        again = [one for one in outcomes[len(due) :] if one.status is not Status.NOT_EVALUATED]
+        if again:
+            windows = ", ".join(timeline.show(period.start or 0) for period in rewritten[::-1])
+            self.result.notes.append(
+                f"Rows came late or changed, so these were judged again: {windows}."
+            )
+        if bound.aspects and not rows.head(1).collect().is_empty():
+            named = list(map(str, rule.features))
+            self._differences = self._schemas.compare(schema, named, lives.accepted)
+            outcomes[0] = schemas.with_differences(outcomes[0], self._differences, timeline, due[0])
+        return outcomes[: len(due)] + again
+
+    def _periods_due(self, timeline: Timeline, as_of: datetime) -> list[Period]:
+        """The last one, and those that earlier runs missed."""
+        periods = [timeline.period_ending(end := timeline.closed_by(as_of))]
+        if (start := periods[0].start) is not None:
+            since = self._history.owe(self._check.name, start, end)
+            while start > since and len(periods) < _MOST_PERIODS:
+                periods.append(timeline.period_ending(start))
+                start = periods[-1].start or 0
+            if start > since:
+                self.result.notes.append(
+                    f"No run judged {timeline.show(since)} until {timeline.show(start)}, which is "
+                    "too far back to catch up on. Use --as-of for that time."
+                )
+        self._period_end = end
+        return periods
+
+    def _end_lives(self, lives: Lives, seen: list[Life], fails: bool) -> None:
+        """A window with no rows, or one that was not judged, shows nothing to have ended."""
+        outcome, windows, end = self.result.outcome, self._rewrites.windows, self._period_end
+        if not outcome.judged or outcome.status is Status.NOT_EVALUATED:
+            return
+        filled = {window.start for window in windows if window.n_rows}
+
+        def was_judged(start: int | None) -> bool:
+            return start is None or (start in filled if windows else start < (end or 0))
+
+        self._ended = lives.ended(seen, was_judged, max(filled, default=None))
+        # Yesterday's rows are no better for today's being wrong too.
+        self.result.resolved = [
+            life
+            for life in self._ended
+            if life.has_failed
+            and life.id not in lives.accepted
+            and (life.kind or is_mended(life) or not fails)
+        ]
 
 
-def publish(report: Report, history: History, write: Callable[[Report], list[Result]]) -> None:
+def publish(
+    runs: list[CheckRun],
+    report: Report,
+    history: History,
+    write: Callable[[Report], list[Result]],
+    notifies: bool,
+) -> None:
     """A finding becomes known only once it has been shown, so a killed run loses none.
 
     `write` returns the results whose evidence is complete.
     """
     with history.turn():
-        for result in report.results:
-            name, outcome = result.check.name, result.outcome
-            result.is_new = history.are_new(name, result.fingerprints)
-            counts = (outcome.judged, len(result.is_new), sum(result.is_new))
-            run = Run(stamp(report.as_of), result.period_end, outcome.status.value, *counts)
-            history.record(name, run)
-            result.trend = history.trend(name)
-        for result in write(report):
-            history.mark_reported(result.check.name, result.period_end, result.fingerprints)
+        for run in runs:
+            run.follow(report.as_of)
+        complete = {result.check.name for result in write(report)}
+        for run in runs:
+            if run.result.check.name in complete:
+                run.remember()
+        if notifies:
+            outbox.add(history, news_of(report))

@@ -8,9 +8,11 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from polars_outliers.columns.results import VERDICT, is_result
+from polars_outliers.columns.results import VERDICT, WINDOW_START, is_result
 from polars_outliers.columns.roles import is_identifier
 from polars_outliers.columns.values import to_rows
+from polars_outliers.command.history.lives import Life
+from polars_outliers.command.result import Result
 from polars_outliers.errors import redact
 
 # A terminal would obey these, and XML cannot hold them.
@@ -72,5 +74,18 @@ def describe(findings: pl.DataFrame) -> list[str]:
     lines = []
     for _, *cells, reason in shown_rows(findings):
         named = zip(findings.columns[1:-1], cells, strict=True)
-        lines.append(f"{', '.join(f'{name}={cell}' for name, cell in named if cell)}: {reason}")
+        where = ", ".join(f"{name}={cell}" for name, cell in named if cell)
+        lines.append(f"{where}: {reason}" if where else reason)
     return list(map(harmless, lines))
+
+
+def describe_findings(result: Result, limit: int) -> list[tuple[Life, str]]:
+    findings, lives = result.findings(limit)
+    if not lives:
+        return []
+    used = result.check.id + result.outcome.columns
+    if lives[0].kind:  # the reason names the column and the segment
+        findings = findings.drop(
+            name for name in result.outcome.added if name not in (WINDOW_START, *VERDICT)
+        )
+    return list(zip(lives, describe(telling_columns(findings, used, 4)), strict=True))

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.checks.outcome import Outcome
-from polars_outliers.command.history import Run
+from polars_outliers.command.history.store import Run
 
 _SCORE_BINS = 48
 

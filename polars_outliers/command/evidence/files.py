@@ -17,7 +17,7 @@ import polars as pl
 from polars_outliers.checks.outcome import Outcome, Status
 from polars_outliers.command import outputs
 from polars_outliers.command.evidence import records, terminal
-from polars_outliers.command.runner import ANY_FAILURE, Report, Result
+from polars_outliers.command.result import ANY_FAILURE, Report, Result
 from polars_outliers.errors import SourceError, cause_of
 
 STANDARD_OUTPUT = Path("-")
@@ -96,6 +96,14 @@ def write(evidence: Evidence, checks_file: Path, report: Report) -> list[Result]
     for path, render in evidence.documents():
         put(sys.stdout if path == STANDARD_OUTPUT else path, render)
     return [result for result in report.results if result.check.name not in incomplete]
+
+
+def amend(evidence: Evidence, report: Report) -> None:
+    """Write the documents again, for what happened after them."""
+    for path, render in evidence.documents():
+        with suppress(*ANY_FAILURE):  # if so, it failed the first time too
+            if path != STANDARD_OUTPUT:
+                _write_report(report, render, path)
 
 
 def withdraw(

@@ -11,7 +11,8 @@ from polars_outliers.checks.outcome import Status, set_aside
 from polars_outliers.columns.values import to_rows
 from polars_outliers.command.evidence.cells import harmless
 from polars_outliers.command.evidence.terminal import finding_lines
-from polars_outliers.command.runner import Report, Result
+from polars_outliers.command.history.lives import State
+from polars_outliers.command.result import Report, Result
 from polars_outliers.errors import redact
 
 _IN_JSON, _IN_JUNIT = 1000, 50
@@ -28,24 +29,45 @@ def as_json(report: Report) -> bytes:
             "severity": result.check.severity,
             "judged": result.outcome.judged,
             "unjudged": result.outcome.unjudged,
-            "flagged": len(result.is_new),
-            "new": sum(result.is_new),
+            "flagged": len(result.lives),
+            "new": result.count(State.NEW),
+            "accepted": result.count(State.ACCEPTED),
             "seconds": round(result.seconds, 3),
             "notes": list(map(redact, result.notes)),
             "findings": _findings(result),
+            "resolved": [
+                {
+                    "finding_id": life.id,
+                    "kind": life.kind,
+                    "column": life.column,
+                    "since": life.since,
+                }
+                for life in result.resolved[:_IN_JSON]
+            ],
         }
         for result in report.results
     ]
-    run = {"as_of": report.as_of, "exit_code": report.exit_code, "errors": report.errors}
+    run = {
+        "as_of": report.as_of,
+        "exit_code": report.exit_code,
+        "errors": report.errors + report.undelivered,
+    }
     return json.dumps(_plain(run | {"checks": checks}), indent=2, default=str).encode() + b"\n"
 
 
 def _findings(result: Result) -> list[dict[str, Any]]:
-    findings, is_new = result.findings(_IN_JSON)
-    names = findings.rename(set_aside(findings.columns, ["is_new"])).columns
+    findings, lives = result.findings(_IN_JSON)
+    names = findings.rename(
+        set_aside(findings.columns, ["is_new", "finding_id", "finding_state"])
+    ).columns
     return [
-        dict(zip(names, row, strict=True), is_new=new)
-        for row, new in zip(to_rows(findings), is_new, strict=True)
+        dict(
+            zip(names, row, strict=True),
+            is_new=life.state == State.NEW,
+            finding_id=life.id,
+            finding_state=life.state,
+        )
+        for row, life in zip(to_rows(findings), lives, strict=True)
     ]
 
 
@@ -64,7 +86,7 @@ def _plain(value: Any) -> Any:
 
 
 def as_junit(report: Report) -> bytes:
-    results, errors = report.results, harmless("\n".join(report.errors))
+    results, errors = report.results, harmless("\n".join(report.errors + report.undelivered))
     tags = [_JUNIT_TAGS.get(result.outcome.status) for result in results]
     totals = {
         "name": "polars-outliers",

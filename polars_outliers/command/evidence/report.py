@@ -13,7 +13,7 @@ from polars_outliers.command.evidence.cells import (
     shown_rows,
     telling_columns,
 )
-from polars_outliers.command.runner import Report, Result
+from polars_outliers.command.result import Report, Result
 
 _ROWS_SHOWN, _COLUMNS_SHOWN = 100, 10
 
@@ -44,7 +44,8 @@ def _template() -> jinja2.Template:
 
 
 def _section(result: Result) -> dict[str, Any]:
-    outcome, (findings, is_new) = result.outcome, result.findings(_ROWS_SHOWN)
+    outcome, (findings, lives) = result.outcome, result.findings(_ROWS_SHOWN)
+    is_new = [life.state == "new" for life in lives]
     used = result.check.id + outcome.columns
     return {
         "result": result,

@@ -3,17 +3,15 @@
 import re
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
 
 import polars as pl
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from polars_outliers.command.evidence.cells import describe, harmless, shown_rows, telling_columns
-
-if TYPE_CHECKING:
-    from polars_outliers.command.runner import Report, Result
+from polars_outliers.command.evidence.cells import describe_findings, harmless, shown_rows
+from polars_outliers.command.history.lives import State
+from polars_outliers.command.result import Report, Result
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red"}
 _FINDINGS_SHOWN = 5
@@ -49,11 +47,17 @@ def print_table(frame: pl.DataFrame) -> None:
     out.file.write(re.sub(r" +$", "", captured.get(), flags=re.M))
 
 
-def as_summary(report: "Report", stderr: bool) -> bytes:
+def as_summary(report: Report, stderr: bool) -> bytes:
     out, lines = console(stderr), []
     for result in report.results:
-        outcome, new = result.outcome, sum(result.is_new)
-        known = f" ({new:,} new, {len(result.is_new) - new:,} known)" * bool(result.is_new)
+        outcome, new, accepted = (
+            result.outcome,
+            result.count(State.NEW),
+            result.count(State.ACCEPTED),
+        )
+        known = f" ({new:,} new, {len(result.lives) - new - accepted:,} ongoing)" * (
+            len(result.lives) > accepted
+        )
         verdict = (outcome.status.upper(), f"bold {_COLOURS.get(outcome.status, 'yellow')}")
         line = harmless(f" {result.check.name}: {outcome.message}{known}")
         lines.append(Text.assemble(verdict, line))
@@ -67,14 +71,9 @@ def as_summary(report: "Report", stderr: bool) -> bytes:
     return captured.get().encode(out.encoding, "backslashreplace")
 
 
-def finding_lines(result: "Result", limit: int) -> list[str]:
-    findings, is_new = result.findings(limit)
-    if not is_new:
-        return []
-    shown = telling_columns(findings, result.check.id + result.outcome.columns, 4)
-    lines = [
-        f"{'new  ' if new else 'known'} {line}".replace("\n", "\\n")
-        for new, line in zip(is_new, describe(shown), strict=True)
-    ]
-    rest = len(result.is_new) - len(lines)
-    return lines + [f"and {rest:,} more"] * bool(rest)
+def finding_lines(result: Result, limit: int) -> list[str]:
+    lines = [f"{life.state:8} {life.id} {line}" for life, line in describe_findings(result, limit)]
+    lines += [f"and {len(result.lives) - limit:,} more"] * (len(result.lives) > limit)
+    lines += [f"resolved {life.id} {life.label}" for life in result.resolved[:limit]]
+    lines += [f"and {len(result.resolved) - limit:,} more"] * (len(result.resolved) > limit)
+    return [harmless(line).replace("\n", "\\n") for line in lines]

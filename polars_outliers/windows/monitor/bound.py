@@ -1,6 +1,6 @@
 """`monitor` bound to a schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from polars_outliers.windows.clock import Clock
 from polars_outliers.windows.monitor import Monitor
 from polars_outliers.windows.monitor.feed import take_census
 from polars_outliers.windows.monitor.findings import measurements
+from polars_outliers.windows.monitor.judge import Change
 from polars_outliers.windows.usual.lanes import FEWEST_POINTS
 
 TOO_EARLY = f"not judged: fewer than {FEWEST_POINTS} earlier windows"
@@ -67,11 +68,11 @@ class BoundMonitor(Bound):
     def run(self, source: Source) -> pl.DataFrame:
         return self._measure(source, self.method, self.added)
 
-    def judge(self, rows: pl.LazyFrame) -> Judgement:
+    def judge(self, rows: pl.LazyFrame, changes: Sequence[Change] = ()) -> Judgement:
         """The findings. A window with none is there with its volume."""
         method = replace(self.method, output="metrics")
         more = {"n_rows": pl.UInt32(), "values": pl.List(pl.String)}
-        metrics = self._measure(rows, method, added_columns(method, self.time_type) | more)
+        metrics = self._measure(rows, method, added_columns(method, self.time_type) | more, changes)
         flagged, window = pl.col("is_outlier"), [*map(by_name, self.keys), pl.col(WINDOW_START)]
         is_volume = (pl.col("metric") == "rows") & pl.col("segment").is_null()
         units = metrics.filter(flagged | (is_volume & ~flagged.any().over(window)))
@@ -106,14 +107,18 @@ class BoundMonitor(Bound):
         return blamed
 
     def _measure(
-        self, source: Source, method: Monitor, wanted: dict[str, pl.DataType]
+        self,
+        source: Source,
+        method: Monitor,
+        wanted: dict[str, pl.DataType],
+        changes: Sequence[Change] = (),
     ) -> pl.DataFrame:
         with calling("monitor"):
             if isinstance(source, pl.DataFrame | pl.LazyFrame):
                 source = source.select(map(by_name, self.reads))
             feed = take_census(source, self._time, self.clock, self.keys)
             types = {name: self.schema[name] for name in self.columns["features"]}
-            found = measurements(source, feed, method, types)
+            found = measurements(source, feed, method, types, changes)
         order = [
             "group",
             "cell",

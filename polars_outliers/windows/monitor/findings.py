@@ -1,6 +1,6 @@
 """From a feed to its findings, or to every measurement."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
 import numpy as np
@@ -14,7 +14,7 @@ from polars_outliers.windows.dates import Dates
 from polars_outliers.windows.monitor import Kind, Monitor, of_categories, of_quantities, of_rows
 from polars_outliers.windows.monitor.causes import causes
 from polars_outliers.windows.monitor.feed import Feed
-from polars_outliers.windows.monitor.judge import SCHEMA, Judge
+from polars_outliers.windows.monitor.judge import SCHEMA, Change, Judge
 from polars_outliers.windows.monitor.measures import QUARTILES, Measures, measure
 from polars_outliers.windows.monitor.sampling import reduce_in_turns
 from polars_outliers.windows.monitor.watched import Watched, counted, watch
@@ -25,7 +25,9 @@ _NEARLY_OVER, _FEWEST_EXPECTED, _TOO_FEW = 0.9, 10, 2.5
 _EARLIER = 28  # windows
 
 
-def measurements(source: Source, feed: Feed, method: Monitor, types: Schema) -> pl.DataFrame:
+def measurements(
+    source: Source, feed: Feed, method: Monitor, types: Schema, changes: Sequence[Change]
+) -> pl.DataFrame:
     """With `group`, and with no `cell` for the rows that have no window."""
     found, kinds = pl.DataFrame(schema=SCHEMA), set(as_list(method.kinds) or get_args(Kind))
     is_wanted = pl.col("kind").is_in(kinds)
@@ -34,7 +36,7 @@ def measurements(source: Source, feed: Feed, method: Monitor, types: Schema) -> 
             counted(types) if kinds <= _COUNTED else watch(source, feed, types, method.roles or {})
         )
         measures = measure(reduce_in_turns(source, feed, watched), feed, watched)
-        judge = Judge(method, feed, _dates(feed, method, measures), len(types))
+        judge = Judge(method, feed, _dates(feed, method, measures), len(types), changes)
         found = (
             pl.concat([found, *_judged(judge, measures, watched)])
             .filter(is_wanted)

@@ -1,6 +1,6 @@
 """Run measurements through the model of what is usual, and keep those that are wanted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, NamedTuple, Self
 
@@ -33,6 +33,16 @@ SCHEMA = pl.Schema(
 )
 
 
+_MOVE_VOLUME = ("duplicates", "new_value", "lost_value")
+_EFFECTS = {
+    "scale": ("sentinel",),
+    "sentinel": ("scale",),
+    "format": ("new_value", "lost_value"),
+    "new_value": ("lost_value", "format"),
+    "nulls": ("lost_value", "scale"),
+}
+
+
 class Metric(NamedTuple):
     kind: str
     column: str | None
@@ -53,10 +63,27 @@ def to_share(angles: Floats) -> Floats:
     return np.sin(np.clip(angles, 0, np.pi / 2)) ** 2
 
 
+class Change(NamedTuple):
+    """A finding that is the new normal, from the window that starts then."""
+
+    start: int
+    kind: str
+    column: str | None
+
+    def covers(self, kind: str, column: str | None) -> bool:
+        """Itself and its effects, but no other fault of the same window."""
+        if kind == "distribution" or (kind == "volume" and self.kind in _MOVE_VOLUME):
+            return True
+        return column == self.column and (kind == self.kind or kind in _EFFECTS.get(self.kind, ()))
+
+
 class Judge:
-    def __init__(self, method: Monitor, feed: Feed, dates: Dates, columns: int) -> None:
+    def __init__(
+        self, method: Monitor, feed: Feed, dates: Dates, columns: int, changes: Sequence[Change]
+    ) -> None:
         assert feed.calendar
-        self.method, self.feed, self.dates, self.columns = method, feed, dates, max(columns, 5)
+        self.method, self.feed, self.columns = method, feed, max(columns, 5)
+        self._dates, self._changes = dates, changes
         self.threshold = method.threshold or 1.0
         self._faulty = np.zeros(len(feed.rows), bool)
         self._a_day = steps_a_day(feed.calendar.usual_length)
@@ -66,6 +93,13 @@ class Judge:
     @property
     def patience(self) -> int:
         return max(PATIENCE, 2 * int(self._a_day[0]))
+
+    def dates(self, kind: str, column: str | None) -> Dates:
+        assert self.feed.calendar
+        eras = self._dates.eras
+        for change in self._changes:
+            eras = eras + (change.covers(kind, column) & (self.feed.calendar.ends > change.start))
+        return self._dates._replace(eras=eras)
 
     def after(self, *faults: pl.DataFrame) -> Self:
         """A judge that learns nothing from the windows in which these were found."""
@@ -114,7 +148,7 @@ class Judge:
                 None if noise is None else noise[places],
             )
         # A holiday excuses neither nulls nor prices in cents.
-        times = self.dates.times(
+        times = self.dates(metric.kind, metric.column).times(
             self.feed.slots[cells], lanes, rules.is_fault and metric.kind != "timing"
         )
         times.marks[self._faulty[cells]] &= ~TEACHES

@@ -35,10 +35,10 @@ _LANE = ("group", "value")
 
 
 def in_sequence(
-    judge: Judge, values: pl.DataFrame, on_holidays: bool
+    judge: Judge, values: pl.DataFrame, kind: str, name: str
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The values lane after lane, and the windows that have any. `number` counts a group's."""
-    feed, dates = judge.feed, judge.dates
+    feed, dates, on_holidays = judge.feed, judge.dates(kind, name), kind == "new_value"
     skipped = (dates.excluded if on_holidays else dates.excluded | dates.holidays)[feed.slots]
     values = values.select(pl.col("cell").cast(pl.Int64), value, n, of).filter(
         ~skipped[values["cell"].to_numpy()]
@@ -52,7 +52,10 @@ def in_sequence(
 
 def new_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
     seen, windows = in_sequence(
-        judge, values.filter((n >= _SEEN_SHARE * of) | (n == n.max().over("cell"))), True
+        judge,
+        values.filter((n >= _SEEN_SHARE * of) | (n == n.max().over("cell"))),
+        "new_value",
+        name,
     )
     opens = (number.diff() != 1).fill_null(True) | pl.struct(_LANE).ne_missing(
         pl.struct(_LANE).shift()
@@ -107,7 +110,7 @@ def _listed(row: dict[str, Any], values: pl.DataFrame) -> str:
 
 def lost_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
     """A gap in a value that has seldom had one, long enough that chance cannot explain it."""
-    seen, windows = in_sequence(judge, values, False)
+    seen, windows = in_sequence(judge, values, "lost_value", name)
     last = _last_sightings(seen.filter(pl.len().over(_LANE) > FEWEST_POINTS))
     stop = pl.min_horizontal("back", number + 1 + pl.col("grace") + judge.patience)
     absent = last.select(

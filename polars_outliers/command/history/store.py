@@ -1,28 +1,21 @@
-"""Past runs, in one SQLite file. It holds counts and hashes, and none of the data.
+"""The history's SQLite file: its format, and the runs and periods in it.
 
 Users keep this file across releases: a change to the tables needs a new VERSION and a migration.
 """
 
-import hashlib
-import json
 import math
 import sqlite3
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from decimal import Decimal
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import polars as pl
-
-from polars_outliers.columns.values import stored, to_python
+from polars_outliers.command.history.fingerprints import Fingerprint
 from polars_outliers.errors import SourceError, cause_of
 
-VERSION = 1
 _APPLICATION_ID = 0x706F7574
-_TABLES = (
+_FORMAT_1 = (
     """CREATE TABLE runs (
         id INTEGER PRIMARY KEY, name TEXT NOT NULL, as_of TEXT NOT NULL, period_end INTEGER,
         status TEXT NOT NULL, judged INTEGER NOT NULL, flagged INTEGER NOT NULL,
@@ -36,16 +29,35 @@ _TABLES = (
         name TEXT NOT NULL, period_end INTEGER NOT NULL, since INTEGER NOT NULL,
         done INTEGER NOT NULL, PRIMARY KEY (name, period_end)) WITHOUT ROWID""",
 )
+_FORMAT_2 = (
+    # Windows are their starts, in microseconds. `size` is how far off the finding last was.
+    """CREATE TABLE lives (
+        name TEXT NOT NULL, id TEXT NOT NULL, signature BLOB NOT NULL, kind TEXT, column_name TEXT,
+        first_window INTEGER, last_window INTEGER, since TEXT, size REAL, state TEXT NOT NULL,
+        has_failed INTEGER NOT NULL, PRIMARY KEY (name, id)) WITHOUT ROWID""",
+    "CREATE INDEX lives_by_signature ON lives (name, signature)",
+    "CREATE INDEX lives_by_state ON lives (name, state)",
+    """CREATE TABLE acceptances (
+        name TEXT NOT NULL, id TEXT NOT NULL, is_new_normal INTEGER NOT NULL, note TEXT,
+        at TEXT NOT NULL, size REAL, PRIMARY KEY (name, id)) WITHOUT ROWID""",
+    # `changed_by` is the end of the period whose run saw the window change.
+    """CREATE TABLE windows (
+        name TEXT NOT NULL, start INTEGER NOT NULL, n_rows INTEGER NOT NULL, digest TEXT NOT NULL,
+        changed_by INTEGER, PRIMARY KEY (name, start)) WITHOUT ROWID""",
+    # A row with a `life` holds once that finding is accepted. A null type is a column that went.
+    """CREATE TABLE columns (
+        name TEXT NOT NULL, column_name TEXT NOT NULL, type TEXT, life TEXT NOT NULL,
+        UNIQUE (name, column_name, life))""",
+    """CREATE TABLE outbox (
+        number INTEGER PRIMARY KEY, name TEXT NOT NULL, state TEXT NOT NULL, id TEXT NOT NULL,
+        text TEXT NOT NULL, count INTEGER NOT NULL, sent_to TEXT NOT NULL DEFAULT '')""",
+)
+_FORMATS = (_FORMAT_1, _FORMAT_2)  # each adds to the one before
+VERSION = len(_FORMATS)
 _WAIT_SECONDS = 600
 _TREND_RUNS = 60
 # In place of a fingerprint: from this entry's run on, a check's fingerprints are exact.
 _EXACT_SINCE = b"exact"
-_MICROSECONDS = {"D": 86_400 * 10**6, "ms": 1000, "us": 1, "ns": Decimal("0.001")}
-
-
-class Fingerprint(NamedTuple):
-    exact: bytes
-    rounded: bytes  # as release 0.1 recorded it, which for most findings is the same
 
 
 class Run(NamedTuple):
@@ -61,34 +73,32 @@ class Run(NamedTuple):
 
 class History:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._db = connection
+        self.db = connection
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Other runs wait. What is recorded in here is kept only if all of it succeeds."""
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
+        self.db.execute("BEGIN IMMEDIATE")
+        with self.db:
             yield
 
     def owe(self, name: str, start: int, end: int) -> int:
         """Note that a period is being judged. Returns from when, with any that were missed."""
         with self.turn():
-            found = self._db.execute(
+            found = self.db.execute(
                 """SELECT CASE WHEN done AND period_end < :end THEN period_end ELSE since END
                 FROM periods WHERE name = :name AND period_end <= :end
                 ORDER BY period_end DESC LIMIT 1""",
                 {"name": name, "end": end},
             ).fetchone()
             since = min(start, found[0]) if found else start
-            self._db.execute(
-                "INSERT OR IGNORE INTO periods VALUES (?, ?, ?, 0)", (name, end, since)
-            )
+            self.db.execute("INSERT OR IGNORE INTO periods VALUES (?, ?, ?, 0)", (name, end, since))
         return since
 
     def are_new(self, name: str, fingerprints: list[Fingerprint]) -> list[bool]:
         def first_run(fingerprint: bytes) -> float:
             query = "SELECT first_run FROM findings WHERE name = ? AND fingerprint = ?"
-            return (self._db.execute(query, (name, fingerprint)).fetchone() or [math.inf])[0]
+            return (self.db.execute(query, (name, fingerprint)).fetchone() or [math.inf])[0]
 
         exact_since = first_run(_EXACT_SINCE)
         return [
@@ -97,24 +107,28 @@ class History:
         ]
 
     def record(self, name: str, run: Run) -> None:
-        self._db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (name, *run))
+        self.db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (name, *run))
 
     def mark_reported(
         self, name: str, period_end: int | None, fingerprints: list[Fingerprint]
     ) -> None:
         """The findings of the run just recorded become known, and its period is done."""
-        (number,) = self._db.execute("SELECT max(id) FROM runs WHERE name = ?", (name,)).fetchone()
-        self._db.executemany(
+        (number,) = self.db.execute("SELECT max(id) FROM runs WHERE name = ?", (name,)).fetchone()
+        self.db.executemany(
             "INSERT OR IGNORE INTO findings VALUES (?, ?, ?)",
             ((name, one, number) for one in [_EXACT_SINCE, *(one.exact for one in fingerprints)]),
         )
-        self._db.execute(
+        self.db.execute(
             "UPDATE periods SET done = 1 WHERE name = ? AND period_end = ?", (name, period_end)
         )
 
+    def last_status(self, name: str) -> str | None:
+        query = "SELECT status FROM runs WHERE name = ? ORDER BY id DESC LIMIT 1"
+        return (self.db.execute(query, (name,)).fetchone() or [None])[0]
+
     def trend(self, name: str) -> list[Run]:
         """The latest runs, oldest first. A rerun of a period stands in for the earlier ones."""
-        rows = self._db.execute(
+        rows = self.db.execute(
             """SELECT as_of, period_end, status, judged, flagged, new FROM runs WHERE id IN (
                 SELECT max(id) FROM runs WHERE name = ? GROUP BY coalesce(period_end, as_of))
             ORDER BY as_of DESC, id DESC LIMIT ?""",
@@ -155,9 +169,8 @@ def _prepare(connection: sqlite3.Connection, path: Path | None) -> None:
         for name in ("application_id", "user_version")
     )
     if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-        stamps = (f"PRAGMA application_id = {_APPLICATION_ID}", f"PRAGMA user_version = {VERSION}")
-        for statement in (*_TABLES, *stamps):
-            connection.execute(statement)
+        version = 0
+        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
     elif owner != _APPLICATION_ID:
         raise SourceError(f"{path} is not a run history. Set history to another file.")
     elif version > VERSION:
@@ -165,63 +178,9 @@ def _prepare(connection: sqlite3.Connection, path: Path | None) -> None:
             f"{path} has format version {version}, newer than the {VERSION} that this release "
             "reads. Upgrade polars-outliers."
         )
-
-
-def fingerprints(findings: pl.DataFrame, ids: list[str]) -> list[Fingerprint]:
-    """A hash of each row that outlasts the order of rows and columns, and a change of types."""
-    exact, rounded = [], []
-    for column in sorted(findings, key=lambda column: column.name.casefold()):
-        name, dtype, column = column.name, column.dtype, stored(column)
-        exact.append(values := _named(name, _exact_values(column)))
-        if dtype.is_decimal() or dtype.is_temporal() or dtype.is_nested():
-            values = _named(name, _rounded_values(column))
-        if name in ids or not name.startswith(("outlier_", "is_outlier")):
-            rounded.append(values)
-    hashes = _hashes(exact)
-    return list(map(Fingerprint, hashes, _hashes(rounded) if [] != rounded != exact else hashes))
-
-
-def _hashes(columns: list[list[Any]]) -> list[bytes]:
-    seen: Counter[str] = Counter()
-    hashes = []
-    for row in zip(*columns, strict=True):
-        text = json.dumps([cell for cell in row if cell], default=str)
-        seen[text] += 1  # a second copy of a known row is a new finding
-        hashes.append(hashlib.sha256(f"{seen[text]} {text}".encode()).digest()[:16])
-    return hashes
-
-
-def _named(name: str, values: list[Any]) -> list[tuple[str, Any] | None]:
-    name = name.casefold()
-    return [None if value is None else (name, value) for value in values]
-
-
-def _exact_values(column: pl.Series) -> list[Any]:
-    if isinstance(column.dtype, pl.Date | pl.Datetime):
-        tick = _MICROSECONDS[getattr(column.dtype, "time_unit", "D")]
-        values = [ticks and ticks * tick for ticks in column.to_physical().to_list()]
-        return values if isinstance(tick, int) else list(map(_exact, values))
-    values = to_python(column)
-    return list(map(_exact, values)) if column.dtype.is_numeric() else values
-
-
-def _exact(value: Any) -> Any:
-    plain = _rounded(value)
-    if isinstance(value, Decimal) and Decimal(str(plain)) != value:
-        return f"{value:f}".rstrip("0")
-    return plain
-
-
-def _rounded_values(column: pl.Series) -> list[Any]:
-    if isinstance(column.dtype, pl.Date | pl.Datetime):
-        return column.dt.epoch("us").to_list()
-    return list(map(_rounded, to_python(column, exact=False)))
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, float | Decimal):
-        return int(value) if float(value).is_integer() else float(value)
-    return value
+    for number, statements in enumerate(_FORMATS[version:], version + 1):
+        for statement in (*statements, f"PRAGMA user_version = {number}"):
+            connection.execute(statement)
 
 
 def stamp(moment: datetime) -> str:

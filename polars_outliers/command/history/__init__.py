@@ -1,0 +1,1 @@
+"""What past runs saw. It holds counts, hashes and column names, and none of the data."""
