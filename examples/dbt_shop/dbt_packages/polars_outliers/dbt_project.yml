@@ -1,0 +1,2 @@
+name: polars_outliers
+config-version: 2
