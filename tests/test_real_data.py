@@ -71,7 +71,8 @@ def test_sixty_nightly_checks_report_each_incident_once(real_data, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     reports = replay(flights.filter(pl.col("ts").dt.month() > 8), value="distance", baseline="8w")
     assert [reports.pop(day) for day in INCIDENTS] == [1, 1, 1]
-    assert len(reports) <= 5
+    holidays = {"11-28", "11-29", "11-30", "12-24", "12-25", "12-31"}
+    assert {day[5:] for day in reports} <= holidays
 
 
 def test_flags_on_adbench(real_data):

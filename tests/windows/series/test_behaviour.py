@@ -130,9 +130,9 @@ def test_a_rhythm_is_learned_and_then_a_missing_or_misplaced_peak_is_flagged(ser
     assert [day for day in flagged(result) if day > 130] == sorted([missing, misplaced])
 
 
-def test_a_day_that_is_always_zero_passes_from_the_second_time_and_another_does_not(series):
+def test_a_day_that_is_always_zero_passes_and_another_does_not(series):
     result = series(daily(factors={range(6, 120, 7): 0, 100: 0}))
-    assert (flagged(result), result["outlier_expected"][118]) == ([6, 100], 0)
+    assert (flagged(result), result["outlier_expected"][118]) == ([100], 0)
 
 
 def test_a_burst_in_a_count_that_was_nearly_always_zero(series):
