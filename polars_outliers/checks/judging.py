@@ -43,11 +43,11 @@ def judge_periods(
     timeline: Timeline,
     periods: list[Period],
     changes: Sequence[Change] = (),
-    open_since: int | None = None,
+    episodes: Sequence[tuple[int, int]] = (),
 ) -> Iterator[Outcome]:
     """The rows of each, against their past, a model or the other closed windows.
 
-    `changes` and `open_since` are what a history knows of the findings of `monitor`.
+    `changes` and `episodes` are what a history knows of the findings of `monitor`.
     """
     schedule = timeline.schedule
     # No tolerance for flags speaks of the whole table's volume and nulls.
@@ -56,7 +56,7 @@ def judge_periods(
     time = WINDOW_START if bound.unit_of_row() else schedule.time
     timeless, note = _timeless(rule, rows, schedule.time)
     for period in periods:
-        judgement, shortfall = watch.judge(period, open_since), None
+        judgement, shortfall = watch.judge(period, episodes), None
         windows = judgement.units.filter(timeline.wanted(WINDOW_START, period))
         if not bound.aspects:
             metrics = judgement.metrics

@@ -38,13 +38,14 @@ class Watch:
         }
         self._calls: dict[Period, Judgement] = {}
 
-    def judge(self, period: Period, open_since: int | None = None) -> Judgement:
-        """`open_since` is when the oldest finding that still stands began."""
+    def judge(self, period: Period, episodes: Sequence[tuple[int, int]] = ()) -> Judgement:
+        """`episodes` are the first and last windows of findings that lasted, which must not teach."""
         timeline = self._timeline
         start = timeline.remembered(period).start
         end = self._ends[start]
-        if start is not None and open_since is not None:
-            start = min(start, timeline.remembered(Period(open_since, end)).start or start)
+        for first, last in sorted(episodes, reverse=True):
+            if start is not None and first < _early(start, period) and last >= start:
+                start = min(start, timeline.remembered(Period(first, end)).start or start)
         for _ in range(_LOOKS_BACK):
             found = self._call(Period(start, end))
             if start is None or not self._began_early(found.units, start, period):
@@ -57,8 +58,7 @@ class Watch:
     def _began_early(self, units: pl.DataFrame, start: int, period: Period) -> bool:
         """Then the first windows may have been the strange ones, as in a fault that has ended."""
         standing = units.filter("is_outlier", self._timeline.wanted(WINDOW_START, period))
-        edge = start + _EARLY * ((period.start or start) - start)
-        if not (standing[SINCE].dt.epoch("us") < edge).any():
+        if not (standing[SINCE].dt.epoch("us") < _early(start, period)).any():
             return False
         return (
             not self._rows.filter(self._timeline.within(Period(None, start)))
@@ -76,3 +76,7 @@ class Watch:
             self._calls = dict(list(self._calls.items())[-_LOOKS_BACK:])  # a backtest makes many
             self._calls[span] = bound.judge(rows, self._changes)
         return self._calls[span]
+
+
+def _early(start: int, period: Period) -> float:
+    return start + _EARLY * ((period.start or start) - start)

@@ -93,20 +93,15 @@ def _check(name: str, folder: Path, options: dict[str, Any]) -> str:
             "This source has a secret in it, which a checks file should not hold. Put it in an "
             "environment variable, and give '${NAME}' in single quotes."
         )
-    if (
-        "://" not in name
-        and "${" not in name
-        and not name.startswith("~")
-        and not os.path.isabs(name)
-    ):
-        name = os.path.relpath(name, folder)
     where = (
         {"database": name, "table": options["table"]} if "table" in options else {"source": name}
     )
     spelling = {
         field.name: options[field.name] for field in fields(Spelling) if field.name in options
     }
-    source = Source(folder.resolve(), **with_variables(where, ""), spelling=Spelling(**spelling))
+    source = Source(Path(), **with_variables(where, ""), spelling=Spelling(**spelling))
+    if not re.search(r"://|\$\{|^~", name) and not os.path.isabs(name):  # paths start at the file
+        where[next(iter(where))] = os.path.relpath(name, folder.resolve())
     keys = "".join(
         f"{key} = {_toml(value, key in where)}\n" for key, value in (where | spelling).items()
     )

@@ -1,6 +1,7 @@
 """Deliver the outbox through Apprise."""
 
 import logging
+import warnings
 from importlib.util import find_spec
 
 from polars_outliers.command.history import outbox
@@ -30,15 +31,21 @@ def send(url: str, title: str, body: str) -> str | None:
     """Returns the cause of a failure."""
     if not find_spec("apprise"):
         return "it needs Apprise. Install polars-outliers[notify]."
-    import apprise
-
     try:
-        with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as log:
-            service = apprise.Apprise.instantiate(url)
-            if not service:  # its own message would quote the URL
-                return "Apprise does not know this kind of URL, or it is incomplete."
-            if apprise.Apprise(service).notify(body, title, body_format=apprise.NotifyFormat.TEXT):
-                return None
-            return redact(" ".join(log.getvalue().split())) or "it refused the message."
+        # Loading its plugins imports modules that Python has deprecated.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return _through_apprise(url, title, body)
     except ANY_FAILURE as error:
         return f"{cause_of(error)}."
+
+
+def _through_apprise(url: str, title: str, body: str) -> str | None:
+    import apprise
+
+    with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as log:
+        service = apprise.Apprise.instantiate(url)
+        if not service:  # its own message would quote the URL
+            return "Apprise does not know this kind of URL, or it is incomplete."
+        if apprise.Apprise(service).notify(body, title, body_format=apprise.NotifyFormat.TEXT):
+            return None
+        return redact(" ".join(log.getvalue().split())) or "it refused the message."

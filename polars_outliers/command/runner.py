@@ -23,6 +23,7 @@ from polars_outliers.sources.reading import reading
 from polars_outliers.windows.monitor.judge import Change
 
 _MOST_PERIODS = 62
+_LASTING = 2  # windows from first to last: three of the first six could pass for what is usual
 
 
 class CheckRun:
@@ -120,12 +121,9 @@ class CheckRun:
             rewritten = self._rewrites.find(
                 rows, bound.reads, timeline, Period(due[-1].start, due[0].end)
             )
-        starts = [
-            life.first_window for life in lives.standing() if life.kind not in (None, schemas.KIND)
-        ]
-        open_since = min((start for start in starts if start is not None), default=None)
+        episodes = lives.episodes(_LASTING * timeline.clock.length)
         outcomes = list(
-            judge_periods(rule, bound, rows, timeline, due + rewritten, changes, open_since)
+            judge_periods(rule, bound, rows, timeline, due + rewritten, changes, episodes)
         )
         again = [one for one in outcomes[len(due) :] if one.status is not Status.NOT_EVALUATED]
         if again:

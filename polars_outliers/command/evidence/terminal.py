@@ -55,7 +55,7 @@ def as_summary(report: Report, stderr: bool) -> bytes:
             result.count(State.NEW),
             result.count(State.ACCEPTED),
         )
-        known = f" ({new:,} new, {len(result.lives) - new - accepted:,} ongoing)" * (
+        known = f" ({new:,} new, {len(result.lives) - new - accepted:,} known)" * (
             len(result.lives) > accepted
         )
         verdict = (outcome.status.upper(), f"bold {_COLOURS.get(outcome.status, 'yellow')}")

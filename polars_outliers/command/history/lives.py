@@ -77,6 +77,12 @@ class Lives:
     def standing(self) -> list[Life]:
         return self._where(_STANDING)
 
+    def episodes(self, least_time: int) -> list[tuple[int, int]]:
+        """The first and last window of each that lasted so long."""
+        query = """SELECT first_window, last_window FROM lives
+            WHERE name = ? AND kind != 'schema' AND last_window - first_window >= ?"""
+        return self._db.execute(query, (self._name, least_time)).fetchall()
+
     def follow(self, sightings: list[Sighting]) -> list[Life]:
         """Each one's life, as it is after this run. Nothing is stored yet."""
         lives: dict[bytes, Life] = {}
