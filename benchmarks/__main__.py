@@ -11,6 +11,7 @@ SECTIONS = (
     "neighbours",
     "scale",
     "checks",
+    "nightly",
     "collective_speed",
     "collective_accuracy",
     "series",

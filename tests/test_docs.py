@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -53,7 +54,10 @@ def test_links_lead_somewhere(page):
 def test_commands_in_a_page_run_and_print_what_it_shows(name, shop):
     page = (ROOT / "docs" / name).read_text("utf-8")
     shutil.copytree(ROOT / "sql", "sql")
-    Path("checks.toml").write_text("\n".join(re.findall(r"^```toml\n(.*?)^```", page, re.S | re.M)))
+    for text in re.findall(r"^```toml\n(.*?)^```", page, re.S | re.M):
+        assert tomllib.loads(text)
+        for file in re.findall(r"\A# (\S+\.toml)", text):
+            Path(file).write_text(text)
     for lines, shown in SESSION.findall(page):
         results = [invoke(*shlex.split(line)[1:]) for line in lines.splitlines()]
         assert all(result.exit_code in (0, 1) for result in results), results[-1].output

@@ -26,8 +26,9 @@ from polars_outliers.windows.options import (
 )
 
 ALL_EARLIER = "all"
-# What is usual is learned from three spans, of four weeks or of 28 windows, and part of a fourth.
-_SPANS, _SPAN_WINDOWS = 3, 28
+# What is usual is learned from five spans of 28 windows or of a week, and part of a sixth: about
+# as many windows as its model remembers.
+_SPANS, _SPAN_WINDOWS = 5, 28
 _HOLIDAY_YEARS = 30  # for a period with no start
 
 

@@ -14,7 +14,7 @@ from polars_outliers.options import Method
 from polars_outliers.windows.monitor.bound import BoundMonitor
 from polars_outliers.windows.monitor.judge import Change
 
-_EARLY = 1 / 3  # of the remembered time
+_EARLY = 0.2  # of the remembered time
 _LOOKS_BACK = 4
 
 
@@ -39,7 +39,7 @@ class Watch:
         self._calls: dict[Period, Judgement] = {}
 
     def judge(self, period: Period, episodes: Sequence[tuple[int, int]] = ()) -> Judgement:
-        """`episodes` are the first and last windows of findings that lasted, which must not teach."""
+        """`episodes` are the first and last windows of lasting findings, which must not teach."""
         timeline = self._timeline
         start = timeline.remembered(period).start
         end = self._ends[start]

@@ -10,7 +10,7 @@ from polars_outliers.command.history.store import History
 from polars_outliers.windows.clock import DAY
 from polars_outliers.windows.monitor.watched import hash_of
 
-_WINDOWS, _LEAST_TIME = 28, 2 * DAY  # how far back; a quarter of what `monitor` reads anyway
+_WINDOWS, _LEAST_TIME = 28, 2 * DAY  # how far back, at a fifth of what `monitor` reads
 _HASHER = f" {pl.__version__}"  # Polars' hashes may differ between releases
 
 

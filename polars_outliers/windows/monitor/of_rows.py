@@ -27,7 +27,7 @@ from polars_outliers.windows.usual.lanes import COUNT, PLAIN, Rules
 REPEATED_BY = "share repeated by"
 # At least from none to 0.4%, or from 50% to 56%.
 _MORE = Rules(PLAIN, least=0.06, is_fault=True, longest_upper_tail=1.5, side=1)
-_LEAST_IN_VOLUME = 0.15  # in logarithms: even a timetable moves that much around a holiday
+_LEAST_IN_VOLUME = 0.19  # in logarithms: even a timetable moves that much around a holiday
 _MOST_REGULAR_COPIES = 0.5
 _LEAST_MOVE = 0.03  # of a window: 43 minutes of a day
 _SEGMENT_COVERS = 0.9
