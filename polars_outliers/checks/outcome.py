@@ -199,7 +199,7 @@ def worst(outcomes: list[Outcome]) -> Outcome:
     first = max(outcomes, key=lambda outcome: list(Status).index(outcome.status))
     return Outcome(
         first.status,
-        f"{first.verdict} (the worst of {len(outcomes)} periods since the last run)",
+        f"{first.verdict} (the worst of {len(outcomes)} periods judged)",
         sum(outcome.judged for outcome in outcomes),
         sum(outcome.unjudged for outcome in outcomes),
         pl.concat((outcome.findings for outcome in outcomes), how="diagonal_relaxed"),

@@ -37,6 +37,7 @@ class Replay(NamedTuple):
     name: str
     nights: list[Night]
     error: str | None = None
+    unit: str = "nights"
 
     def having(self, *statuses: Status) -> list[Night]:
         return [night for night in self.nights if night.status in statuses]
@@ -74,7 +75,13 @@ def run(
 def replay(check: Check, as_of: datetime | None, most: int) -> Replay:
     try:
         with terminal.progress(f"Replaying {check.name}"), reading(check.source):
-            return Replay(check.name, _nights(check, as_of, most))
+            every = check.schedule.every if check.schedule else "1d"
+            return Replay(
+                check.name,
+                _nights(check, as_of, most),
+                None,
+                "nights" if every == "1d" else f"runs {every} apart",
+            )
     except ANY_FAILURE as error:  # the other checks must still run
         return Replay(check.name, [], cause_of(error))
 
@@ -131,8 +138,8 @@ def show(one: Replay, stderr: bool = False) -> None:
             f"and {one.nights[0].status}: {one.nights[0].reason}"
         ]
     else:
-        count = f"{len(alerts):,} alert{'s' * (len(alerts) != 1)} in {one.judged:,} nights"
-        lines = [f"{one.name}: {count}, or {one.alerts_in_100:.1f} per 100 nights"]
+        count = f"{len(alerts):,} alert{'s' * (len(alerts) != 1)} in {one.judged:,} {one.unit}"
+        lines = [f"{one.name}: {count}, or {one.alerts_in_100:.1f} per 100 {one.unit.split()[0]}"]
         lines += [f"  {night.window}  {night.reason}" for night in alerts[-_ALERTS_SHOWN:]]
         lines += [f"  and {len(alerts) - _ALERTS_SHOWN:,} before those"] * (
             len(alerts) > _ALERTS_SHOWN

@@ -139,8 +139,10 @@ def read_receivers(path: Path) -> list[str]:
     if not all(isinstance(url, str) for url in urls):
         raise OptionError("notify must be a list of Apprise URLs.")
     urls = list(dict.fromkeys(with_variables(urls, "notify")))
-    for url in urls:
+    for number, url in enumerate(urls, 1):
         hide(url)
+        if "://" not in url:
+            raise OptionError(f"Receiver {number} of notify is not a URL, such as slack://...")
     return urls
 
 

@@ -39,6 +39,7 @@ _EVENT = re.compile(
 _NO_EVENT = re.compile(r"birth|dob|updated|modified|expir|due|load|ingest|etl|signup|valid|deleted")
 _FEWEST_DAYS = 7  # for a daily rhythm of checks; a shorter table is watched by the hour
 _FILLED = 0.25  # of the windows. Weekdays or every second day are still daily.
+_FULL = 0.8  # of all pairs of time and key
 _HEAD = """\
 # Run this each night:  polars-outliers check {name} -o evidence
 # To hear of new and resolved findings, give any Apprise URL:
@@ -53,8 +54,8 @@ _MONITOR = """\
 method = "monitor"  # every column against its own past; any finding fails
 time = {time}
 every = {every}
-# group_by = ["country"]   # judge each as a feed of its own
-# exclude = [2026-12-25]   # neither judge nor learn from these days
+{group_by}  # judge each as a feed of its own
+# exclude = [2026-12-25]  # neither judge nor learn from these days
 """
 _DETECT = """\
 method = "detect"  # it has no time column, so each row is judged against the others
@@ -67,7 +68,7 @@ def run(names: tuple[str, ...], output: Path, options: dict[str, Any]) -> None:
     if os.path.lexists(output):
         raise OptionError(f"{output} exists already. Give another name with -o.")
     tables: dict[str, str] = {}
-    for name in names:
+    for name in _as_globs(names):
         title = base = options.get("table") or _title(name)
         while title.casefold() in tables:
             title = f"{base} {len(tables) + 1}" if title == base else f"{title}+"
@@ -85,6 +86,30 @@ def run(names: tuple[str, ...], output: Path, options: dict[str, Any]) -> None:
     terminal.say(f"Wrote {output}. On past nights, it would have reported:")
     for check in read_config(output).checks:
         backtest.show(backtest.replay(check, None, _NIGHTS))
+
+
+def _as_globs(names: tuple[str, ...]) -> list[str]:
+    """Files whose names differ only in numbers are one source, as when a shell expands a glob."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for name in dict.fromkeys(names):
+        folder, file = os.path.split(name) if os.path.isfile(name) else (name, "")
+        alike.setdefault((folder, re.sub(r"\d[\d_-]*", "*", file)), []).append(name)
+    return [os.path.join(*pattern) if len(own) > 1 else own[0] for pattern, own in alike.items()]
+
+
+def _key_of_metrics(sample: pl.DataFrame, time: str, roles: dict[str, Any]) -> str | None:
+    """In a table with a row for each time and key, each key has metrics of its own."""
+    times = sample.select(by_name(time).n_unique()).item()
+    for name in (
+        name for name, role in roles.items() if role == "category" and times < len(sample)
+    ):
+        pairs, keys = (
+            sample.select(by_name(time), by_name(name)).n_unique(),
+            sample.select(by_name(name).n_unique()).item(),
+        )
+        if pairs == len(sample) >= _FULL * times * keys:
+            return name
+    return None
 
 
 def _check(name: str, folder: Path, options: dict[str, Any]) -> str:
@@ -119,7 +144,9 @@ def _check(name: str, folder: Path, options: dict[str, Any]) -> str:
                 if "time" in options or sample.schema[time] == pl.String or "every" in options:
                     raise
                 continue
-            return keys + _MONITOR.format(time=_toml(time), every=_toml(every))
+            key = _key_of_metrics(sample, time, roles)
+            group_by = f"group_by = {_toml(key)}" if key else '# group_by = "country"'
+            return keys + _MONITOR.format(time=_toml(time), every=_toml(every), group_by=group_by)
     if "quantity" not in roles.values():
         raise ColumnError(
             f"{source} has neither a time nor a quantity to check. Name the time with --time."
@@ -151,7 +178,7 @@ def _times(sample: pl.DataFrame, roles: dict[str, Any]) -> list[str]:
             return (
                 sample.select(
                     by_name(name)
-                    .str.contains(r"^\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}\b")
+                    .str.contains(r"^\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}(\D|$)")
                     .mean()
                     .fill_null(0)
                 ).item()

@@ -26,18 +26,17 @@ def news_of(report: Report) -> Iterator[News]:
         had_verdicts = result.previous_status not in (None, Status.NOT_EVALUATED)
         if status is Status.ERROR or (status is Status.NOT_EVALUATED and had_verdicts):
             yield News(name, COULD_NOT_RUN, "", f"{status} as of {report.as_of:%Y-%m-%d %H:%M}")
-        if status in (Status.FAILED, Status.WARNED):
-            lives = result.findings(len(result.lives))[1]
-            new = [life for life in lives if life.state == State.NEW]
-            yield from _of_lives(name, State.NEW, new)
-        yield from _of_lives(name, RESOLVED, result.resolved)
+        yield from _of_lives(
+            name, State.NEW, list(filter(result.is_news, result.findings(len(result.lives))[1]))
+        )
+        yield from _of_lives(name, RESOLVED, [life for life in result.resolved if life.is_told])
     if report.errors:
         yield News("", COULD_NOT_RUN, "", "some evidence could not be written")
 
 
 def _of_lives(name: str, state: str, lives: list[Life]) -> Iterator[News]:
     lives = list({life.id: life for life in lives}.values())
-    yield from (News(name, state, life.id, life.label) for life in lives[:_OF_A_CHECK])
+    yield from (News(name, state, life.id, life.ending) for life in lives[:_OF_A_CHECK])
     if rest := lives[_OF_A_CHECK:]:
         yield News(name, state, "", f"and {len(rest):,} more", len(rest))
 

@@ -30,6 +30,11 @@ class Result:
     def count(self, state: State) -> int:
         return sum(life.state == state for life in self.lives)
 
+    def is_news(self, life: Life) -> bool:
+        """Also one that is ongoing, if the run that first saw it sent no message."""
+        fails = self.outcome.status in (Status.FAILED, Status.WARNED)
+        return fails and life.state != State.ACCEPTED and not life.is_told
+
     def findings(self, limit: int) -> tuple[pl.DataFrame, list[Life]]:
         """The new ones first and the accepted last, and otherwise the strangest first."""
         findings, order = self.outcome.findings, list(map(str, State))

@@ -4,25 +4,28 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from itertools import islice
+from itertools import compress, islice
+
+import polars as pl
 
 from polars_outliers.checks.judging import bind_rule, judge, judge_periods
 from polars_outliers.checks.outcome import Outcome, Status, without, worst
 from polars_outliers.checks.schedule import Period, Timeline
+from polars_outliers.columns.results import SINCE
 from polars_outliers.command.config import Check
 from polars_outliers.command.history import outbox, schemas
 from polars_outliers.command.history.fingerprints import Fingerprint
 from polars_outliers.command.history.lives import Life, Lives, State, is_mended
 from polars_outliers.command.history.rewrites import Rewrites
-from polars_outliers.command.history.sightings import identify, sightings
+from polars_outliers.command.history.sightings import as_change, identify, sightings
 from polars_outliers.command.history.store import History, Run, stamp
 from polars_outliers.command.messages import news_of
 from polars_outliers.command.result import ANY_FAILURE, Report, Result
 from polars_outliers.errors import cause_of
 from polars_outliers.sources.reading import reading
-from polars_outliers.windows.monitor.judge import Change
+from polars_outliers.windows.clock import DAY
 
-_MOST_PERIODS = 62
+_MOST_PERIODS, _MOST_CHEAP_PERIODS = 62, 700  # two months of nights; a week of quarter hours
 _LASTING = 2  # windows from first to last: three of the first six could pass for what is usual
 
 
@@ -72,6 +75,14 @@ class CheckRun:
             fails = outcome.status is Status.FAILED
             if fails and self._check.severity == "warn":
                 outcome = replace(outcome, status=Status.WARNED)
+            if SINCE in outcome.added:  # an episode is one finding, as its latest window shows it
+                is_first = pl.Series(
+                    [life.id for life in seen], dtype=pl.String
+                ).is_first_distinct()
+                outcome, seen = (
+                    replace(outcome, findings=outcome.findings.filter(is_first)),
+                    list(compress(seen, is_first)),
+                )
             result.outcome = outcome
             result.lives = [
                 life._replace(
@@ -87,10 +98,15 @@ class CheckRun:
         )
         result.trend = history.trend(name)
 
-    def remember(self) -> None:
+    def remember(self, notifies: bool) -> None:
         history, name, lives = self._history, self._check.name, self.result.lives
         history.mark_reported(name, self._period_end, self._fingerprints)
         if self._outcomes:
+            is_news = self.result.is_news
+            lives = [
+                life._replace(is_told=True) if notifies and is_news(life) else life
+                for life in lives
+            ]
             Lives(history, name).store([*lives, *self._ended])
             self._rewrites.store()
             self._schemas.store(zip(self._differences, (life.id for life in lives), strict=False))
@@ -108,9 +124,7 @@ class CheckRun:
         normal = [
             one.life for one in lives.accepted.values() if one.is_new_normal and one.life.since
         ]
-        changes = [
-            Change(one.first_window or 0, one.kind, one.column) for one in normal if one.kind
-        ]
+        changes = [as_change(one) for one in normal if one.kind]
         dates = (one.since for one in normal if not one.kind)
         self._timeline = timeline = Timeline(
             replace(schedule, accept=(*schedule.accept, *dates)), schema
@@ -142,7 +156,10 @@ class CheckRun:
         periods = [timeline.period_ending(end := timeline.closed_by(as_of))]
         if (start := periods[0].start) is not None:
             since = self._history.owe(self._check.name, start, end)
-            while start > since and len(periods) < _MOST_PERIODS:
+            most = _MOST_PERIODS
+            if self._check.rule.method.is_causal:  # its periods cost little
+                most = min(max(most, 7 * DAY // timeline.clock.length), _MOST_CHEAP_PERIODS)
+            while start > since and len(periods) < most:
                 periods.append(timeline.period_ending(start))
                 start = periods[-1].start or 0
             if start > since:
@@ -191,6 +208,6 @@ def publish(
         complete = {result.check.name for result in write(report)}
         for run in runs:
             if run.result.check.name in complete:
-                run.remember()
+                run.remember(notifies)
         if notifies:
             outbox.add(history, news_of(report))

@@ -43,10 +43,11 @@ class Clock:
         try:
             probe = self.to_times(np.array([0])).dt.truncate(self.every)
             self.length = int((probe.dt.offset_by(self.every) - probe).dt.total_microseconds()[0])
-        except pl.exceptions.PolarsError as error:
+        except pl.exceptions.PolarsError:
+            where = f" in time zone {self.zone!r}" if self.zone else ""
             raise OptionError(
-                f"every={self.every!r} in time zone {self.zone!r} does not work: {error}. "
-                "Use a duration such as '15m', '1h', '1d', '1w' or '1mo', and a zone such as 'UTC'."
+                f"every={self.every!r}{where} does not work. Use a duration such as '15m', '1h', "
+                f"'1d', '1w' or '1mo'{', and a zone such as UTC' * bool(self.zone)}."
             ) from None
         if self.length <= 0 or (dtype == pl.Date and self.length % DAY):
             whole = f", in whole days since {name!r} is a Date" if dtype == pl.Date else ""

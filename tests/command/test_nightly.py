@@ -148,7 +148,43 @@ def test_a_new_normal_excuses_no_other_fault_of_its_night():
     save(having(40, price=PRICE * 100, quantity=None))
     ran = check(MONITOR, as_of=41)
     accept(ran, "--new-normal", place=states(ran).index(("scale", "new")))
-    assert states(night(43)) == [("nulls", "ongoing")] * 2
+    assert states(night(43)) == [("nulls", "ongoing")]
+
+
+def test_a_new_normal_is_for_its_own_group():
+    factor = pl.col("country").replace_strict({"Germany": 2, "France": 100}, default=1)
+    save(having(40, price=PRICE * factor))
+    ran = check(MONITOR | {"group_by": "country"}, as_of=41)
+    accept(
+        ran, "--new-normal", place=[one["country"] for one in ran.only["findings"]].index("Germany")
+    )
+    assert [one["country"] for one in night(48).only["findings"]] == ["France"]
+
+
+def test_what_a_silent_run_saw_is_told_by_the_next(listener):
+    save(having(40, price=None))
+    write_checks(MONITOR)
+    notify()
+    invoke("check", "checks.toml", "--as-of", day(41), "--no-notify")
+    assert (states(night(42)), len(listener.take())) == ([("nulls", "ongoing")], 1)
+
+
+def test_a_window_from_before_the_first_run_is_watched_for_rewrites():
+    save(ORDERS)
+    assert check(MONITOR, as_of=41).code == 0
+    save(having(35, 35, price=PRICE * 100))
+    assert states(night(42)) == [("scale", "new")]
+
+
+def test_init_watches_each_metric_of_a_daily_table_and_joins_daily_files():
+    daily = ORDERS.group_by(DAY, "country").agg(pl.mean("price")).filter(pl.col("country") < "N")
+    daily = having(59, rows=daily, where=pl.col("country") == "France", price=PRICE * 100)
+    Path("in").mkdir()
+    for (start,), part in daily.group_by("ts"):
+        part.write_csv(f"in/{start}.csv")
+    output = invoke("init", *Path("in").iterdir()).output
+    assert "in: 1 alert in" in output
+    assert "times its usual size" in output
 
 
 def test_a_fault_outlasts_the_baseline_and_its_end_is_no_finding():
@@ -281,6 +317,7 @@ def test_backtest_agrees_with_the_nights_and_touches_no_history(keys):
         (ORDERS.filter(NUMBER < 4), 'every = "1h"'),
         (ORDERS.filter(NUMBER % 7 == 0), 'every = "1w"'),
         (ORDERS.rename({"ts": 'a "${B}" time'}), 'time = "a \\"$${B}\\" time"'),
+        (ORDERS.with_columns(pl.col("ts").dt.to_string("%Y-%m-%dT%H:%M:%S")), 'time = "ts"'),
         (ORDERS.drop("ts"), 'method = "detect"'),
     ],
 )

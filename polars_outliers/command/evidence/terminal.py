@@ -74,6 +74,6 @@ def as_summary(report: Report, stderr: bool) -> bytes:
 def finding_lines(result: Result, limit: int) -> list[str]:
     lines = [f"{life.state:8} {life.id} {line}" for life, line in describe_findings(result, limit)]
     lines += [f"and {len(result.lives) - limit:,} more"] * (len(result.lives) > limit)
-    lines += [f"resolved {life.id} {life.label}" for life in result.resolved[:limit]]
+    lines += [f"resolved {life.id} {life.ending}" for life in result.resolved[:limit]]
     lines += [f"and {len(result.resolved) - limit:,} more"] * (len(result.resolved) > limit)
     return [harmless(line).replace("\n", "\\n") for line in lines]

@@ -25,6 +25,7 @@ class Sighting(NamedTuple):
     """A finding, as one run sees it."""
 
     signature: bytes  # equal for all sightings of one life
+    keys: bytes | None  # a hash of its group's
     kind: str | None  # None for a row, or for a window of `collective`
     column: str | None
     first_window: int | None
@@ -38,6 +39,7 @@ class Life(NamedTuple):
     name: str
     id: str
     signature: bytes
+    keys: bytes | None
     kind: str | None
     column: str | None
     first_window: int | None
@@ -45,13 +47,20 @@ class Life(NamedTuple):
     since: str | None
     size: float | None
     state: str
-    has_failed: bool
+    has_failed: bool = False
+    is_told: bool = False  # in a message
 
     @property
     def label(self) -> str:
         """With no value from the data."""
         what = " in ".join(filter(None, (self.kind, self.column))) or "a finding"
         return what + (f", {'since' if self.kind else 'of'} {self.since}" if self.since else "")
+
+    @property
+    def ending(self) -> str:
+        return self.label + " (later windows are clean, but its own is not mended)" * (
+            self.state == _PAST
+        )
 
 
 class Acceptance(NamedTuple):
@@ -97,7 +106,7 @@ class Lives:
             if acceptance and acceptance.holds_for(life.size):
                 lives[signature] = life._replace(state=State.ACCEPTED)
             elif life.state == State.ACCEPTED:  # it has grown worse, or was taken back
-                lives[signature] = life._replace(state=State.NEW)
+                lives[signature] = life._replace(state=State.NEW, is_told=False)
         return [lives[seen.signature] for seen in sightings]
 
     def ended(
@@ -120,7 +129,8 @@ class Lives:
         )
 
     def _life_of(self, seen: Sighting) -> Life:
-        for life in self._where("signature = ?", seen.signature):
+        known = self._where("signature = ?", seen.signature)
+        for life in sorted(known, key=lambda life: life.state not in tuple(State)):
             is_inside = (life.first_window or 0) <= (seen.window or 0) <= (life.last_window or 0)
             if life.state in tuple(State) or (life.state == _PAST and is_inside):
                 return life._replace(
@@ -130,7 +140,7 @@ class Lives:
         own = hashlib.sha256(origin.encode()).hexdigest()[:_ID_DIGITS]
         # What is known and has no life was reported before the history kept lives.
         state = State.ONGOING if seen.is_known and not self._where("id = ?", own) else State.NEW
-        return Life(self._name, own, *seen[:-1], state, False)
+        return Life(self._name, own, *seen[:-1], state)
 
     def _where(self, condition: str, *values: object) -> list[Life]:
         query = f"SELECT * FROM lives WHERE name = ? AND {condition} ORDER BY last_window DESC, id"
@@ -164,6 +174,8 @@ def accept(history: History, acceptance: Acceptance) -> None:
 
 
 def undo(history: History, life: Life) -> bool:
+    """A new normal has ended its life, which must stand again."""
+    history.db.execute("UPDATE lives SET state = 'accepted' WHERE name = ? AND id = ?", life[:2])
     return (
         history.db.execute("DELETE FROM acceptances WHERE name = ? AND id = ?", life[:2]).rowcount
         > 0

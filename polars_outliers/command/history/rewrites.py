@@ -1,6 +1,7 @@
-"""Notice that the rows of a window which was judged have changed since."""
+"""Notice that the rows of a recent window have changed since a run saw it."""
 
 from typing import NamedTuple
+from zlib import crc32
 
 import polars as pl
 
@@ -11,7 +12,6 @@ from polars_outliers.windows.clock import DAY
 from polars_outliers.windows.monitor.watched import hash_of
 
 _WINDOWS, _LEAST_TIME = 28, 2 * DAY  # how far back, at a fifth of what `monitor` reads
-_HASHER = f" {pl.__version__}"  # Polars' hashes may differ between releases
 
 
 class Window(NamedTuple):
@@ -25,6 +25,7 @@ class Rewrites:
     def __init__(self, history: History, name: str) -> None:
         self._db, self._name = history.db, name
         self.windows: list[Window] = []  # those that this run judges
+        self._others: list[Window] = []
         self._reach = 0
 
     def find(
@@ -38,9 +39,8 @@ class Rewrites:
         earlier = [
             Window(*row) for row in self._db.execute(query, (self._name, self._reach, due.start))
         ]
-        now = _digests(
-            rows, columns, timeline, Period(earlier[-1].start if earlier else due.start, due.end)
-        )
+        seen = Period(timeline.floor(self._reach), due.start)
+        now = _digests(rows, columns, timeline, Period(seen.start, due.end))
 
         def present(start: int) -> Window:
             return now.get(start, Window(start, 0, ""))
@@ -51,10 +51,14 @@ class Rewrites:
         ]
         self.windows = [present(one.start)._replace(changed_by=due.end) for one in changed]
         self.windows += map(present, timeline.starts(due).to_physical())
+        judged = {one.start for one in self.windows}
+        self._others = [
+            present(start) for start in timeline.starts(seen).to_physical() if start not in judged
+        ]
         return [Period(one.start, timeline.ceiling(one.start + 1)) for one in changed]
 
     def store(self) -> None:
-        rows = ((self._name, *window) for window in self.windows)
+        rows = ((self._name, *window) for window in self.windows + self._others)
         self._db.executemany("INSERT OR REPLACE INTO windows VALUES (?, ?, ?, ?, ?)", rows)
         if self.windows:
             self._db.execute(
@@ -63,9 +67,8 @@ class Rewrites:
 
 
 def _differs(before: Window, now: Window) -> bool:
-    return before.n_rows != now.n_rows or (
-        before.digest != now.digest and before.digest.endswith(_HASHER)
-    )
+    is_comparable = before.digest.partition(" ")[2] == now.digest.partition(" ")[2]
+    return before.n_rows != now.n_rows or (is_comparable and before.digest != now.digest)
 
 
 def _digests(
@@ -76,10 +79,13 @@ def _digests(
     columns = [
         name for name in columns if name == time or schema[name] not in (pl.Date, pl.Datetime)
     ]
+    # Hashes differ with the columns and their types, and may between releases of Polars.
+    types = str([(name, schema[name]) for name in sorted(columns)])
+    form = f"{pl.__version__} {crc32(types.encode()):x}"
     located = rows.filter(timeline.within(span)).select(
         start=clock.floor_of(clock.microseconds(by_name(time))), hash=hash_of(columns, schema)
     )
     found = located.group_by("start").agg(pl.len(), pl.sum("hash")).collect(engine="streaming")
     return {
-        start: Window(start, count, f"{total:x}{_HASHER}") for start, count, total in found.rows()
+        start: Window(start, count, f"{total:x} {form}") for start, count, total in found.rows()
     }

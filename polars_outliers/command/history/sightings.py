@@ -11,7 +11,8 @@ from polars_outliers.columns.names import by_name
 from polars_outliers.columns.results import SINCE, WINDOW_START
 from polars_outliers.command.history import schemas
 from polars_outliers.command.history.fingerprints import Fingerprint, fingerprints
-from polars_outliers.command.history.lives import Sighting
+from polars_outliers.command.history.lives import Life, Sighting
+from polars_outliers.windows.monitor.judge import Change
 
 
 def identify(outcome: Outcome, ids: list[str]) -> list[Fingerprint]:
@@ -46,7 +47,7 @@ def sightings(
     }
     if not is_episodic:
         return [
-            Sighting(one.exact, None, None, start, start, shown.get(start), None, not is_new)
+            Sighting(one.exact, None, None, None, start, start, shown.get(start), None, not is_new)
             for one, start, is_new in zip(own, windows, are_new, strict=True)
         ]
     # An episode goes on from window to window, although its segment may vary.
@@ -56,15 +57,36 @@ def sightings(
         metric=pl.when(pl.col("kind") == schemas.KIND).then("metric"),
         window_start=pl.when(pl.col(WINDOW_START).is_null()).then(True),
     )
+    keys = [name for name in lasting if name not in outcome.added]
+    groups: list[Any] = key_hashes(findings[keys]) if keys else [None] * len(findings)
     rows = findings["kind", "column", "observed", "expected"].iter_rows(named=True)
     return [
         Sighting(
-            one.exact, row["kind"], row["column"], first, start, shown.get(first), _size(row), False
+            one.exact,
+            group,
+            row["kind"],
+            row["column"],
+            first,
+            start,
+            shown.get(first),
+            _size(row),
+            False,
         )
-        for one, row, first, start in zip(
-            fingerprints(episodes, [], False), rows, firsts, windows, strict=True
+        for one, group, row, first, start in zip(
+            fingerprints(episodes, [], False), groups, rows, firsts, windows, strict=True
         )
     ]
+
+
+def key_hashes(keys: pl.DataFrame) -> list[bytes]:
+    return [one.exact for one in fingerprints(keys, [], False)]
+
+
+def as_change(life: Life) -> Change:
+    def is_in(keys: pl.DataFrame) -> list[bool]:
+        return [own == life.keys for own in key_hashes(keys)]
+
+    return Change(life.first_window or 0, life.kind or "", life.column, is_in)
 
 
 def _size(finding: dict[str, Any]) -> float | None:

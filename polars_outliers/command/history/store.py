@@ -32,9 +32,10 @@ _FORMAT_1 = (
 _FORMAT_2 = (
     # Windows are their starts, in microseconds. `size` is how far off the finding last was.
     """CREATE TABLE lives (
-        name TEXT NOT NULL, id TEXT NOT NULL, signature BLOB NOT NULL, kind TEXT, column_name TEXT,
-        first_window INTEGER, last_window INTEGER, since TEXT, size REAL, state TEXT NOT NULL,
-        has_failed INTEGER NOT NULL, PRIMARY KEY (name, id)) WITHOUT ROWID""",
+        name TEXT NOT NULL, id TEXT NOT NULL, signature BLOB NOT NULL, keys BLOB, kind TEXT,
+        column_name TEXT, first_window INTEGER, last_window INTEGER, since TEXT, size REAL,
+        state TEXT NOT NULL, has_failed INTEGER NOT NULL, is_told INTEGER NOT NULL,
+        PRIMARY KEY (name, id)) WITHOUT ROWID""",
     "CREATE INDEX lives_by_signature ON lives (name, signature)",
     "CREATE INDEX lives_by_state ON lives (name, state)",
     """CREATE TABLE acceptances (

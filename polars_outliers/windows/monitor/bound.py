@@ -9,7 +9,7 @@ import polars as pl
 from polars_outliers.bound import Bound, Judgement, Scope, Source, added_columns
 from polars_outliers.columns.names import Schema, by_name, expand
 from polars_outliers.columns.results import WINDOW_START, is_result
-from polars_outliers.columns.roles import stated_roles
+from polars_outliers.columns.roles import is_text, stated_roles
 from polars_outliers.columns.types import check_key_types, check_time_type
 from polars_outliers.errors import LimitError
 from polars_outliers.limits import MAX_FEATURES
@@ -96,10 +96,10 @@ class BoundMonitor(Bound):
             if found == "nulls":
                 column = own(name).fill_nan(None) if self.schema[name].is_float() else own(name)
                 holds = column.is_null()
-            elif found == "sentinel":
+            elif found == "sentinel" and self.schema[name].is_numeric():
                 numbers = values.cast(pl.List(pl.Float32), strict=False)
                 holds = numbers.list.contains(own(name).cast(pl.Float32))
-            elif found == "new_value":
+            elif found == "new_value" or (found == "sentinel" and is_text(self.schema[name])):
                 holds = values.list.contains(own(name).cast(pl.String))
             else:
                 continue

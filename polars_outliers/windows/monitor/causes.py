@@ -10,6 +10,7 @@ from polars_outliers.windows.monitor.of_rows import REPEATED_BY
 _STUCK = 1.5  # times the share of the usual commonest value
 _SMALL_FACTOR = 3.0  # a change of the rows' mix can move a quantity's size this much
 _SLIGHT = 0.4  # in logarithms: what a few odd values do to a typical size
+_FAR = 1.5  # in logarithms
 _EXPLAINED = 0.5  # of a change in volume, in logarithms
 
 kind, column, observed, expected = map(pl.col, ("kind", "column", "observed", "expected"))
@@ -19,7 +20,14 @@ def causes(found: pl.DataFrame) -> pl.DataFrame:
     """Of the flagged measurements. `found` has a `place` for each."""
     # Rows that lost some of their content are more alike.
     is_blurred = kind.is_in(["nulls", "sentinel", "format", "scale"]).any().over("cell")
-    found = found.filter(~(is_blurred & (pl.col("metric") == f"{REPEATED_BY} content")))
+    is_stuck = (pl.col("metric") == "share of the commonest value").any().over("cell")
+    by_content = pl.col("metric") == f"{REPEATED_BY} content"
+    found = found.filter(
+        ~(
+            (is_blurred & by_content)
+            | (is_stuck & (kind == "duplicates") & (pl.col("metric") != f"{REPEATED_BY} time"))
+        )
+    )
     found = found.sort("score", "column", "metric", descending=[True, False, False])
     is_first = pl.struct("cell", kind, column, pl.col("segment").is_null()).is_first_distinct()
     found = found.with_columns(pl.col("first").min().over("cell", kind, column)).filter(is_first)
@@ -40,10 +48,25 @@ def causes(found: pl.DataFrame) -> pl.DataFrame:
     # Where whole rows went null, one finding names all their columns.
     beside = pairs.filter(kind == "nulls", _other("kind") == "nulls", _same_rows())
     others = beside.group_by("place").agg(others=_other("column").unique().sort().str.join(", "))
+    # A slight change of size may come from a few rows that are far off.
+    is_far = (_other("observed") / _other("expected")).log().abs() > _FAR
+    in_part = pairs.filter(
+        kind == "scale",
+        (observed / expected).log().abs() < _SLIGHT,
+        _other("kind") == "distribution",
+        column == _other("column"),
+        is_far,
+    )
+    others = pl.concat(
+        [
+            others.select("place", others="so is " + pl.col("others")),
+            in_part.select("place", others=_other("reason")),
+        ]
+    )
     found = found.join(effects, "place", "anti").join(
         others, "place", "left", maintain_order="left"
     )
-    reason = pl.concat_str("reason", pl.lit("; so is ") + pl.col("others"), ignore_nulls=True)
+    reason = pl.concat_str("reason", pl.lit("; ") + pl.col("others"), ignore_nulls=True)
     return found.with_columns(reason=reason).drop("others")
 
 
@@ -101,7 +124,8 @@ def _is_effect() -> pl.Expr:
         "lost_value": (cause("format", "new_value", "nulls") & same_column)
         | (cause("lost_value") & is_smaller)
         | (cause("volume") & its_whole & (its_change < 0) & ~explains_its_loss),
-        "format": cause("lost_value") & ~same_column & (expected > 0.02),
+        "format": (cause("lost_value") & ~same_column & (expected > 0.02))
+        | (cause("sentinel") & same_column),
         "timing": cause("volume", "lost_value", "duplicates", "new_value")
         & (pl.col("score") < 2 * _other("score")),
         "distribution": ~cause("distribution") | is_weaker,

@@ -11,7 +11,14 @@ from polars_outliers.columns.names import Schema, as_list
 from polars_outliers.runtime.arrays import Floats
 from polars_outliers.runtime.threads import run_tasks
 from polars_outliers.windows.dates import Dates
-from polars_outliers.windows.monitor import Kind, Monitor, of_categories, of_quantities, of_rows
+from polars_outliers.windows.monitor import (
+    Kind,
+    Monitor,
+    of_categories,
+    of_identifiers,
+    of_quantities,
+    of_rows,
+)
 from polars_outliers.windows.monitor.causes import causes
 from polars_outliers.windows.monitor.feed import Feed
 from polars_outliers.windows.monitor.judge import SCHEMA, Change, Judge
@@ -84,6 +91,8 @@ def _of_column(
         yield of_categories.new_values(judge, values, name)
         yield of_categories.lost_values(judge, values, name)
         yield of_categories.shares(judge, values, name, expected_rows)
+    if name in measures.commonest:
+        yield of_identifiers.sentinel(judge, measures.commonest[name], name, watched.types[name])
     if name in measures.formats:
         yield of_categories.formats(judge, measures.formats[name], name, values)
 

@@ -1,6 +1,6 @@
 """Run measurements through the model of what is usual, and keep those that are wanted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +15,7 @@ from polars_outliers.windows.monitor import Monitor
 from polars_outliers.windows.monitor.feed import Feed
 from polars_outliers.windows.usual.follow import follow
 from polars_outliers.windows.usual.lanes import (
+    ACCEPTED,
     FEWEST_POINTS,
     PATIENCE,
     PLAIN,
@@ -69,6 +70,7 @@ class Change(NamedTuple):
     start: int
     kind: str
     column: str | None
+    is_in: Callable[[pl.DataFrame], list[bool]]  # of the groups with these keys
 
     def covers(self, kind: str, column: str | None) -> bool:
         """Itself and its effects, but no other fault of the same window."""
@@ -83,7 +85,7 @@ class Judge:
     ) -> None:
         assert feed.calendar
         self.method, self.feed, self.columns = method, feed, max(columns, 5)
-        self._dates, self._changes = dates, changes
+        self.dates, self._changes = dates, changes
         self.threshold = method.threshold or 1.0
         self._faulty = np.zeros(len(feed.rows), bool)
         self._a_day = steps_a_day(feed.calendar.usual_length)
@@ -94,12 +96,19 @@ class Judge:
     def patience(self) -> int:
         return max(PATIENCE, 2 * int(self._a_day[0]))
 
-    def dates(self, kind: str, column: str | None) -> Dates:
-        assert self.feed.calendar
-        eras = self._dates.eras
+    def eras(self, kind: str, column: str | None) -> Ints:
+        """Per cell: how many accepted changes have come."""
+        return self.dates.eras[self.feed.slots] + sum(map(np.int64, self._since(kind, column)))
+
+    def _since(self, kind: str, column: str | None) -> Iterator[Bools]:
+        feed = self.feed
+        assert feed.calendar
         for change in self._changes:
-            eras = eras + (change.covers(kind, column) & (self.feed.calendar.ends > change.start))
-        return self._dates._replace(eras=eras)
+            if change.covers(kind, column):
+                inside = (
+                    feed.groups.per_row(np.array(change.is_in(feed.keys))) if feed.names else True
+                )
+                yield (feed.calendar.ends[feed.slots] > change.start) & inside
 
     def after(self, *faults: pl.DataFrame) -> Self:
         """A judge that learns nothing from the windows in which these were found."""
@@ -148,9 +157,14 @@ class Judge:
                 None if noise is None else noise[places],
             )
         # A holiday excuses neither nulls nor prices in cents.
-        times = self.dates(metric.kind, metric.column).times(
+        times = self.dates.times(
             self.feed.slots[cells], lanes, rules.is_fault and metric.kind != "timing"
         )
+        # An effect of the change may take some windows to show.
+        for wait in range(1, 1 + (self.patience if metric.kind == "distribution" else 1)):
+            if self._changes or self.dates.eras.any():
+                eras = self.eras(metric.kind, metric.column)[cells]
+                times.marks[(eras > np.roll(eras, wait)) & (lanes.positions >= wait)] |= ACCEPTED
         times.marks[self._faulty[cells]] &= ~TEACHES
         strictness, own_noise = (
             metric.doubt * strictness_for(self._groups[cells].astype(float) * metric.tests),

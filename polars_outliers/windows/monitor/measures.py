@@ -39,9 +39,8 @@ class Measures(NamedTuple):
     values: dict[
         str, pl.DataFrame
     ]  # per category: `value`, `n`, `of`, and sizes and nulls by place
-    formats: dict[
-        str, pl.DataFrame
-    ]  # per text: `aspect`, `value`, `n`, `of`, `distinct`, `example`
+    formats: dict[str, pl.DataFrame]  # per text: `aspect`, `value`, `n`, `of`, `distinct`...
+    commonest: dict[str, pl.DataFrame]  # per varied column: `value`, `n`, `of`
 
 
 def measure(turns: Iterable[Reduced], feed: Feed, watched: Watched) -> Measures:
@@ -52,6 +51,7 @@ def measure(turns: Iterable[Reduced], feed: Feed, watched: Watched) -> Measures:
         {},
         {},
         np.full((len(QUARTILES), count), np.nan),
+        {},
         {},
         {},
         {},
@@ -114,11 +114,18 @@ def _of_sample(
         if name in watched.texts and name in watched.few_valued:
             tables["formats", name] = _formats(counts)
     rate = np.minimum(_FORMAT_ROWS * 2.0**32 / np.maximum(feed.rows, 1), 2.0**32)
-    for name in (name for name in watched.texts if ("formats", name) not in tables):
-        few = sample.filter(sample["hash"].to_numpy() < rate[cells]).select(
-            "cell", value=place[name]
-        )
-        tables["formats", name] = _formats(few.drop_nulls().group_by("cell", "value").len("n"))
+    texts = [name for name in watched.texts if ("formats", name) not in tables]
+    is_few = sample["hash"].to_numpy() < rate[cells]
+    for name in dict.fromkeys(texts + watched.varied):
+        few = sample.select("cell", value=place[name]).filter(is_few).drop_nulls()
+        counts = few.group_by("cell", "value").len("n")
+        if name in texts:
+            tables["formats", name] = _formats(counts)
+        if name in watched.varied:
+            is_top = pl.col("n") == pl.max("n")
+            tables["commonest", name] = counts.group_by("cell").agg(
+                pl.col("value").filter(is_top).min(), pl.max("n"), of=pl.sum("n")
+            )
     return tables
 
 

@@ -38,14 +38,14 @@ def in_sequence(
     judge: Judge, values: pl.DataFrame, kind: str, name: str
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The values lane after lane, and the windows that have any. `number` counts a group's."""
-    feed, dates, on_holidays = judge.feed, judge.dates(kind, name), kind == "new_value"
+    feed, dates, on_holidays = judge.feed, judge.dates, kind == "new_value"
     skipped = (dates.excluded if on_holidays else dates.excluded | dates.holidays)[feed.slots]
     values = values.select(pl.col("cell").cast(pl.Int64), value, n, of).filter(
         ~skipped[values["cell"].to_numpy()]
     )
     windows = values.select("cell", of).unique("cell").sort("cell")
     cells = windows["cell"].to_numpy()
-    windows = windows.with_columns(group=feed.groups.ids[cells], era=dates.eras[feed.slots[cells]])
+    windows = windows.with_columns(group=feed.groups.ids[cells], era=judge.eras(kind, name)[cells])
     windows = windows.with_columns(number=pl.int_range(pl.len()).over("group"))
     return values.join(windows.drop("of"), "cell").sort(*_LANE, "cell"), windows
 

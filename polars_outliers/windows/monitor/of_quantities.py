@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.columns.numbers import about, are_placeholders, exactly
+from polars_outliers.runtime.arrays import Bools, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.windows.monitor.judge import (
     Judge,
@@ -41,7 +42,8 @@ def scale(judge: Judge, measures: Measures, name: str, place: int) -> Iterator[p
     rules = Rules(PLAIN, least, is_fault=True, side=method.side)
     sized, scatter = judge.per_cell(numbers, "sized"), judge.per_cell(numbers, "scatter")
     # A few rows show too little of their own scatter.
-    noise = 1.15 * (scatter + 3 / np.maximum(sized, 1)) / np.sqrt(np.maximum(sized, 1))
+    doubt = 3 / np.maximum(sized, 1) * _has_varied(judge.feed.rows, judge.feed.groups)
+    noise = 1.15 * (scatter + doubt) / np.sqrt(np.maximum(sized, 1))
     metric = Metric("scale", name, "typical size", rules, _exp, 3 * judge.columns)
     whole = judge.of_cells(metric, judge.per_cell(numbers, "size"), np.nan_to_num(noise, nan=1.0))
     rules = rules._replace(least=max(np.log(_LEAST_IN_A_SEGMENT), least))
@@ -67,6 +69,12 @@ def scale(judge: Judge, measures: Measures, name: str, place: int) -> Iterator[p
         whole = only_where(whole, ~pl.col("cell").is_in(best["cell"].implode()))
         yield explained(best, _scale_reason)
     yield explained(whole, _scale_reason)
+
+
+def _has_varied(rows: Ints, groups: Groups) -> Bools:
+    """If not, as in a table of daily metrics, a size's own past tells all of its noise."""
+    changes = np.cumsum((rows > 0) & (rows != groups.per_row(np.append(rows, 0)[groups.starts])))
+    return changes > groups.per_row(np.append(changes, 0)[groups.starts])
 
 
 def _exp(logs: Any) -> Any:
@@ -130,8 +138,18 @@ def sentinel(judge: Judge, measures: Measures, name: str) -> pl.DataFrame:
     )
     # A long look back, so that a lasting fault does not become the usual range.
     earlier = {
-        f"usual {name}": pl.col(name).shift().rolling_median(_EARLIER, min_samples=1).over("group")
-        for name in ("low", "high", "least", "greatest", "top", "n")
+        f"usual {name}": pl.col(name)
+        .shift()
+        .rolling_quantile(share, window_size=_EARLIER, min_samples=1)
+        .over("group")
+        for name, share in {
+            "low": 0.1,
+            "high": 0.9,
+            "least": 0.1,
+            "greatest": 0.9,
+            "top": 0.9,
+            "n": 0.5,
+        }.items()
     }
     repeated = measures.repeated[name].join(
         numbers.select("cell", "least", "greatest", of=n, **earlier), "cell"

@@ -78,7 +78,8 @@ def duplicates(judge: Judge, measures: Measures, expected_rows: Floats) -> Itera
         )
         yield explained(
             only_where(found, is_more & pl.Series(repeated[cells] >= 3)).with_columns(
-                share=pl.col("observed") - usual
+                share=pl.col("observed") - usual,
+                surge=surge[cells] if likeness == "content" else None,
             ),
             partial(_copies_reason, _BUT_FOR[likeness]),
         )
@@ -86,7 +87,9 @@ def duplicates(judge: Judge, measures: Measures, expected_rows: Floats) -> Itera
 
 def _copies_reason(but_for: str, row: dict[str, Any]) -> str:
     now, usual = percent(row["observed"]), percent(row["expected"])
-    return f"{now} of rows repeat another{but_for}, usually {usual}"
+    has_no_more_rows = row["surge"] is not None and row["surge"] < 1 + row["share"] / 3
+    hint = ", with no more rows than usual, as if a column lost detail" * has_no_more_rows
+    return f"{now} of rows repeat another{but_for}, usually {usual}{hint}"
 
 
 def nulls(judge: Judge, measures: Measures, watched: Watched) -> Iterator[pl.DataFrame]:

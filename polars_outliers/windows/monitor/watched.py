@@ -10,13 +10,16 @@ import polars as pl
 
 from polars_outliers.bound import Source
 from polars_outliers.columns.names import Schema, by_name
-from polars_outliers.columns.roles import Role, Roles, infer_role, is_identifier, is_text
+from polars_outliers.columns.roles import Role, Roles, infer_role, is_identifier, is_text, words
 from polars_outliers.windows.monitor.feed import Feed
 from polars_outliers.windows.reading import summarise
 from polars_outliers.windows.usual.lanes import FEWEST_POINTS
 
 _OPENING_ROWS = 50_000
-_OF_THE_CALENDAR = re.compile("(?i)year|quarter|month|week|day|date|period|season|batch|version")
+_OF_THE_CALENDAR = re.compile(
+    r"year|quarter|month|week|day|date|period|season|batch|version"
+    r"|(^|_)(yr|qtr|mn?th|mon?|wk|dow)(_|$)"
+)
 _ROWS_OF_A_CONSTANT = 5
 _FEW_VALUES = 300  # so that the form of every value can be looked at
 
@@ -27,6 +30,7 @@ class Watched(NamedTuple):
     units: dict[str, tuple[float, float]]  # each quantity's centre and spread
     few_valued: set[str]
     distinct_share: float  # of the rows
+    varied: list[str]  # identifiers, free text and times whose values seldom repeat
 
     def with_role(self, *roles: Role) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
@@ -65,7 +69,7 @@ def hash_of(names: Iterable[str], types: Schema, first_seed: int = 1) -> pl.Expr
 
 def counted(types: Schema) -> Watched:
     """Only for their nulls, as a second time column is."""
-    return Watched(dict.fromkeys(sorted(types), "time"), types, {}, set(), 1.0)
+    return Watched(dict.fromkeys(sorted(types), "time"), types, {}, set(), 1.0, [])
 
 
 def watch(source: Source, feed: Feed, types: Schema, stated: Roles) -> Watched:
@@ -101,8 +105,15 @@ def watch(source: Source, feed: Feed, types: Schema, stated: Roles) -> Watched:
         for name, role in roles.items()
         if role == "category" and columns[name].n_unique() <= _FEW_VALUES
     }
+    varied = [
+        name
+        for name, role in roles.items()
+        if role in ("identifier", "text", "time")
+        and comparable(name, types[name]) is not None
+        and columns[name].n_unique() > _FEW_VALUES / 10
+    ]
     return Watched(
-        roles, types, units, few, max(hashes.n_unique(), 1) / (rate * totals[filled].sum())
+        roles, types, units, few, max(hashes.n_unique(), 1) / (rate * totals[filled].sum()), varied
     )
 
 
@@ -122,7 +133,7 @@ def _names_the_window(name: str, column: pl.Series, windows: pl.Series) -> bool:
     count, distinct = windows.n_unique(), column.n_unique()
     if distinct > count or pl.DataFrame({"a": column, "b": windows}).n_unique() > count:
         return False
-    return bool(_OF_THE_CALENDAR.search(name)) or (
+    return bool(_OF_THE_CALENDAR.search(words(name))) or (
         distinct > 1 and len(column) >= _ROWS_OF_A_CONSTANT * count
     )
 

@@ -189,3 +189,27 @@ def test_what_is_refused():
         monitor(ROWS, kinds=["size"])
     with pytest.raises(po.OptionError, match="holidays must be a country code"):
         monitor(ROWS, holidays="Narnia")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("order_id", 0), ("email", "x@y.z"), ("paid", datetime(1970, 1, 1))]
+)
+def test_one_value_that_fills_an_identifier_a_text_or_a_second_time(name, value):
+    rows = ROWS.with_columns(
+        email=pl.format("a{}@b.c", "order_id"), paid=pl.col("ts") + pl.duration(minutes=5)
+    )
+    found = monitor(changed(50, rows=rows, **{name: pl.lit(value)}))
+    assert found.select("kind", "column").rows() == [("sentinel", name)]
+
+
+def test_columns_that_follow_the_calendar_or_the_day_are_quiet():
+    day = (DAY - FIRST_DAY).dt.total_days()
+    rate = pl.lit(pl.Series(np.exp(np.random.default_rng(0).normal(0, 0.005, 60).cumsum()))).gather(
+        day
+    )
+    assert monitor(ROWS.with_columns(mnth=pl.col("ts").dt.month(), load=day, rate=rate)).is_empty()
+
+
+def test_a_few_rows_in_another_unit_are_told_as_such():
+    (reason,) = monitor(changed(50, where=some(0.1), price=PRICE * 100))["outlier_reason"]
+    assert "the highest 5% of price is about" in reason
