@@ -405,6 +405,17 @@ def accept(
     run(file, findings, new_normal, note, undo)
 
 
+@main.command()
+def warm() -> None:
+    """Compile everything now, as when an image is built, so that no run has to.
+
+    The code is kept beside the package, or in NUMBA_CACHE_DIR. Any user who can read it uses it.
+    """
+    from polars_outliers.command.warm import run
+
+    run()
+
+
 def _evidence(output: Path | None, **paths: Any) -> Any:
     from polars_outliers.command.evidence.files import Evidence
 

@@ -26,6 +26,7 @@ _current: ContextVar[_Call | None] = ContextVar("call", default=None)
 
 @contextmanager
 def calling(subject: str) -> Iterator[None]:
+    """`subject` starts with the method's name."""
     call = _Call(subject)
     token = _current.set(call)
     interrupts.subscribe(call.stop)
@@ -37,6 +38,11 @@ def calling(subject: str) -> Iterator[None]:
     finally:
         interrupts.unsubscribe(call.stop)
         _current.reset(token)
+
+
+def current_method() -> str | None:
+    call = _current.get()
+    return call.subject.partition(" ")[0] if call else None
 
 
 def stop_if_interrupted() -> None:

@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted
 
 F = TypeVar("F")
@@ -47,8 +46,6 @@ class Starter:
         return self.allowance >= 0
 
     def _is_on_disk(self, arguments: tuple[Any, ...]) -> bool:
-        """numba has no public way to ask. If its internals have moved, the kernel is compiled."""
-        with suppress(AttributeError, TypeError), global_compiler_lock:
-            signature, compiled = tuple(map(numba.typeof, arguments)), self._compiled
-            return compiled._cache.load_overload(signature, compiled.targetctx) is not None
+        with suppress(AttributeError):  # numba's public cache cannot be asked
+            return self._compiled._cache.has(tuple(map(numba.typeof, arguments)))
         return True

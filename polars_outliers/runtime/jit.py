@@ -11,6 +11,7 @@ import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_TESTED_NUMBA = "0.68."
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -27,13 +28,23 @@ def source_digest() -> str:
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the machine code on disk if that works."""
     try:
-        from polars_outliers.runtime.code_cache import keep_on_disk
+        from polars_outliers.runtime.code_cache import CodeCache
+        from polars_outliers.runtime.compiling import with_help
 
-        return cast(F, keep_on_disk(numba.njit(**_OPTIONS)(function), source_digest()))
-    except RuntimeError:  # numba found no folder that it may write to
-        return cast(F, numba.njit(**_OPTIONS)(function))
-    except (ImportError, AttributeError, TypeError):  # numba's internals have moved
+        compiled = numba.njit(**_OPTIONS, **_pipeline("KernelCompiler"))(function)
+        _ = compiled._cache
+        compiled._cache = CodeCache(function, source_digest())
+        return cast(F, with_help(compiled))
+    except (ImportError, AttributeError, TypeError):  # numba's internals have moved, or it is off
         return _with_public_cache(function)
+
+
+def _pipeline(name: str) -> dict[str, Any]:
+    if not numba.__version__.startswith(_TESTED_NUMBA):
+        return {}
+    from polars_outliers.runtime import pipelines
+
+    return {"pipeline_class": getattr(pipelines, name)}
 
 
 def _with_public_cache(function: F) -> F:
@@ -45,11 +56,8 @@ def _with_public_cache(function: F) -> F:
 
 
 def routine(function: F) -> F:
-    """Like `step`, but compiled once and called, for a part that is long or used in many places."""
-    compiler = numba.njit(
-        _nrt=False, no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS
-    )
-    return cast(F, compiler(function))
+    """Like `step`, but called and not inlined, for a part that is long or used in many places."""
+    return _part(function, fastmath={"reassoc", "contract"})
 
 
 def step(function: F) -> F:
@@ -57,7 +65,9 @@ def step(function: F) -> F:
 
     Sums may be reordered, so that they vectorise. Infinity and NaN keep their meaning.
     """
-    compiler = numba.njit(
-        _nrt=False, forceinline=True, no_cpython_wrapper=True, fastmath={"reassoc"}, **_OPTIONS
-    )
-    return cast(F, compiler(function))
+    return _part(function, forceinline=True, fastmath={"reassoc"})
+
+
+def _part(function: F, **options: Any) -> F:
+    options |= _OPTIONS | _pipeline("StepCompiler")
+    return cast(F, numba.njit(_nrt=False, no_cpython_wrapper=True, **options)(function))

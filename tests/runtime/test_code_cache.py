@@ -28,7 +28,8 @@ from polars_outliers.runtime.jit import step
 @step
 def times(value):
     return {factor} * value"""
-INTERNALS_MOVED = "import numba.core.ccallback, numba.core.caching as c; del c.FunctionCache"
+INTERNALS_MOVED = "import numba.core.ccallback, numba.core.caching as c; del c.NullCache"
+UNTESTED_NUMBA = "import numba; numba.__version__ = '9.0'"
 
 
 @pytest.fixture
@@ -39,6 +40,7 @@ def run(tmp_path):
     (copy / "__init__.py").write_text("")
     (copy / "trial.py").write_text(KERNEL)
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    environment["XDG_CACHE_HOME"] = str(tmp_path / "home")
 
     def run(factor=2, prelude=""):
         (copy / "trial_step.py").write_text(STEP.format(factor=factor))
@@ -49,7 +51,9 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("prelude", ["", INTERNALS_MOVED], ids=["ours", "numba's public one"])
+@pytest.mark.parametrize(
+    "prelude", ["", INTERNALS_MOVED, UNTESTED_NUMBA], ids=["ours", "public cache", "newer"]
+)
 def test_code_is_reused_until_any_source_file_changes(run, prelude):
     results = [run(factor, prelude) for factor in (2, 2, 3)]
     assert results == [(2, False), (2, True), (3, False)]
@@ -71,10 +75,13 @@ def test_a_full_disk_costs_only_time_and_revives_no_old_code(run):
     assert [run(2), run(3, full), run(3)] == [(2, False), (3, False), (3, False)]
 
 
-def test_it_runs_where_no_folder_is_writable(run):
-    # Permissions do not stop root, so the probe that numba uses is made to fail instead.
+def test_it_runs_where_no_folder_is_writable_and_still_reads_from_them(run):
+    # Permissions do not stop root, so writing is made to fail instead.
     refuse = """
-from numba.core import caching
-def refuse(self): raise PermissionError
-caching._CacheLocator.ensure_cache_path = refuse"""
+import sys
+def refuse(event, arguments):
+    if event == "os.mkdir" or (event == "open" and "x" in str(arguments[1])):
+        raise PermissionError
+sys.addaudithook(refuse)"""
     assert [run(2, refuse), run(2, refuse)] == [(2, False)] * 2
+    assert [run(2), run(2, refuse)] == [(2, False), (2, True)]
