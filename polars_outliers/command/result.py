@@ -26,6 +26,7 @@ class Result:
     resolved: list[Life] = field(default_factory=list)
     trend: list[Run] = field(default_factory=list)
     previous_status: str | None = None
+    samples: pl.DataFrame | None = None  # the report's rows, so that they are read only once
 
     def count(self, state: State) -> int:
         return sum(life.state == state for life in self.lives)

@@ -84,22 +84,27 @@ def _of_series(
     )
 
 
-def _of_monitor(result: pl.DataFrame, value: str | None, suffix: str) -> pl.DataFrame:
+def metric_titles(result: pl.DataFrame, suffix: str = "") -> pl.Series:
+    """For each of `monitor`'s measurements, the title of the panel that it is in."""
     keys = result.columns[: result.columns.index(WINDOW_START + suffix)]
-    column, metric = by_name("column" + suffix), by_name("metric" + suffix)
+    kind, column, metric, segment = (
+        by_name(name + suffix) for name in ("kind", "column", "metric", "segment")
+    )
+    # Nulls are measured in the whole window. Their segment only says where they lie.
+    where = pl.when(kind != "nulls").then(" where " + segment)
+    name = pl.concat_str(column + ": ", metric, where, ignore_nulls=True)
+    return result.select(_title(name, keys)).to_series()
+
+
+def _of_monitor(result: pl.DataFrame, value: str | None, suffix: str) -> pl.DataFrame:
     if value is not None:
         watched = dict.fromkeys(result["column" + suffix].drop_nulls(), pl.Null())
-        result = result.filter(column == expand(watched, value, "value")[0])
-    points = result.sort(by_name("segment" + suffix), maintain_order=True).select(
-        title=_title(pl.concat_str(column, metric, separator=": ", ignore_nulls=True), keys),
+        result = result.filter(by_name("column" + suffix) == expand(watched, value, "value")[0])
+    return result.select(
+        title=metric_titles(result, suffix),
         time=by_name(WINDOW_START + suffix),
         **{name: by_name(name + suffix) for name in _NUMBERS},
         **{name: by_name(full + suffix) for name, full in _VERDICT.items()},
-    )
-    # A segment's finding is marked on the whole window's measurement, which is sorted first.
-    verdict = pl.col(*_VERDICT).sort_by("flagged", "score").last()
-    return points.group_by("title", "time", maintain_order=True).agg(
-        pl.col(*_NUMBERS).first(), verdict
     )
 
 

@@ -1,4 +1,4 @@
-"""The geometry of the report's charts, in shares of their width and height."""
+"""The geometry of the report's bar charts, in shares of their width and height."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import polars as pl
 from polars_outliers.checks.outcome import Outcome
 from polars_outliers.command.history.store import Run
 
-_SCORE_BINS = 48
+_SCORE_BINS, _SHAPES = 48, 2
 
 
 class Bar(NamedTuple):
@@ -75,7 +75,7 @@ def trend_chart(runs: list[Run]) -> Chart:
             0.8 / slots,
             max(run.flagged / most, 0.03),
             run.status.replace(" ", "-"),
-            f"{run.as_of}: {run.status}, {run.flagged:,} flagged, {run.new:,} new",
+            f"{run.as_of}: {run.status}, {run.flagged:,} found, {run.new:,} new",
         )
         for place, run in enumerate(runs)
     ]
@@ -85,7 +85,14 @@ def trend_chart(runs: list[Run]) -> Chart:
     )
 
 
-def shape_rows(shares: pl.DataFrame) -> list[tuple[str, str, float, float, float]]:
-    """Per bin: its column and label, the window's share, the usual one, and the largest of all."""
-    largest = pl.max_horizontal("this window", "usual").max().over("column").alias("largest")
-    return shares.with_columns(largest).rows()
+def shape_chart(shares: pl.DataFrame) -> list[tuple[str, str, float, float, float]]:
+    """Per bin: its column and label, the window's share, the usual one, and the largest of all.
+
+    Only the columns that moved most are drawn, the furthest first.
+    """
+    now, usual = pl.col("this window"), pl.col("usual")
+    moved = (now - usual).abs().sum().over("column")
+    shares = shares.filter(moved >= moved.max() / 2).sort(-moved, maintain_order=True)
+    shown = shares["column"].unique(maintain_order=True).head(_SHAPES).implode()
+    largest = pl.max_horizontal(now, usual).max().over("column").alias("largest")
+    return shares.filter(pl.col("column").is_in(shown)).with_columns(largest).rows()

@@ -137,7 +137,11 @@ class Judge:
         noise: Floats | None,
         is_listed: bool = False,
     ) -> pl.DataFrame:
-        """The flagged points, with their `place` among the values; or all, if `is_listed`."""
+        """The flagged points, with their `lane` and their `place` among the values.
+
+        For `output="metrics"` their lanes are whole. All lanes are, if `is_listed`.
+        """
+        lane_of = lanes.ids
         rules, places = metric.rules._replace(threshold=self.threshold), np.arange(len(values))
         if not is_listed and rules.kind == PLAIN and len(values):
             kept = _can_be_flagged(lanes, values, rules.least * min(self.threshold, 1))
@@ -163,11 +167,15 @@ class Judge:
             flagged[flagged] = self.matters(
                 *(metric.to_units(one[flagged]) for one in (values, bands.expected))
             )
-        shown = np.flatnonzero(~np.isnan(values) if is_listed else flagged)
+        is_shown = ~np.isnan(values) if is_listed else flagged
+        if not is_listed and self.method.output == "metrics" and flagged.any():
+            is_shown = ~np.isnan(values) & lanes.per_row(lanes.sum(flagged) > 0)
+        shown = np.flatnonzero(is_shown)
         numbers = (metric.to_units(part[shown]) for part in (values, *bands[1:]))
         return pl.DataFrame(
             {
                 "place": places[shown],
+                "lane": lane_of[places[shown]],
                 "cell": cells[shown],
                 "first": cells[_episode_starts(flagged, ~np.isnan(bands.scores), lanes, shown)],
                 "flagged": flagged[shown],
@@ -216,6 +224,19 @@ def explained(table: pl.DataFrame, reason: Callable[[dict[str, Any]], str]) -> p
     table = table.with_columns(reason=reasons)
     absent = {name: pl.lit(None) for name in SCHEMA if name not in table}
     return table.with_columns(**absent).select(SCHEMA.names()).cast(SCHEMA)
+
+
+def with_lanes(found: pl.DataFrame, measured: pl.DataFrame) -> pl.DataFrame:
+    """The findings, then the other points of their lanes, under the same names and not flagged."""
+    if found.is_empty():
+        return found
+    names = [name for name in ("kind", "column", "segment", "metric") if name in found]
+    rest = (
+        measured.select("lane", "cell", "first", "observed", "expected", "low", "high", "score")
+        .join(found.select("lane", *names).unique("lane"), "lane", maintain_order="left")
+        .join(found, ["lane", "cell"], "anti", maintain_order="left")
+    )
+    return pl.concat([found, rest.with_columns(flagged=False)], how="diagonal_relaxed")
 
 
 def share_of_rows(row: dict[str, Any]) -> str:

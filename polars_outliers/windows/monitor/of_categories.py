@@ -15,6 +15,7 @@ from polars_outliers.windows.monitor.judge import (
     only_where,
     share_of_rows,
     to_share,
+    with_lanes,
 )
 from polars_outliers.windows.monitor.measures import BULK_SHARE, SEGMENT_ROWS
 from polars_outliers.windows.monitor.of_rows import segment_of
@@ -138,16 +139,20 @@ def lost_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
             expected=pl.sum("usual"),
             names=value.cast(pl.String).head(_NAMED),
             count=pl.len(),
+            group=pl.first("group"),
+            lost=value.sort(),
         )
     )
-    labels = {"kind": "lost_value", "column": name, "metric": "share of steady values"}
     found = found.with_columns(
         values="names",
         share="expected",
         observed=0.0,
         flagged=True,
-        **{key: pl.lit(text) for key, text in labels.items()},
+        kind=pl.lit("lost_value"),
+        column=pl.lit(name),
     )
+    if len(found) and judge.method.output == "metrics":
+        found = _with_shares_of_lost(found, seen, windows)
     return explained(
         found,
         lambda row: (
@@ -155,6 +160,27 @@ def lost_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
             f"usually {percent(row['expected'])} of rows"
         ),
     )
+
+
+def _with_shares_of_lost(
+    found: pl.DataFrame, seen: pl.DataFrame, windows: pl.DataFrame
+) -> pl.DataFrame:
+    """A lane for each set of values that was lost. It has no band: only an absence is judged."""
+    found = found.sort("cell").with_columns(lane=pl.first("cell").over("group", "lost"))
+    titles = pl.Series([f"share of the value{_listed(row, seen)}" for row in found.to_dicts()])
+    found = found.with_columns(metric=titles).with_columns(pl.first("metric").over("lane"))
+    lanes = found.select("lane", "group", value="lost").unique("lane")
+    held = lanes.explode("value").join(seen, _LANE).group_by("lane", "cell").agg(n.sum())
+    share = pl.when(n > 0).then(n / of)
+    usual = share.rolling_median(_STEADY_WINDOWS, min_samples=1).forward_fill().shift()
+    measured = (
+        lanes.join(windows, "group")
+        .join(held, ["lane", "cell"], "left")
+        .sort("lane", "cell")
+        .with_columns(observed=share.fill_null(0), expected=usual.over("lane"))
+        .with_columns(first="cell", low=None, high=None, score=None)
+    )
+    return with_lanes(found, measured)
 
 
 def _last_sightings(seen: pl.DataFrame) -> pl.DataFrame:
@@ -194,12 +220,12 @@ def shares(judge: Judge, values: pl.DataFrame, name: str, expected_rows: Floats)
     metric = Metric(
         "distribution",
         name,
-        "share of one value",
+        "share of rows",
         Rules(PLAIN, _LEAST_SHARE_MOVE),
         to_share,
         100 * judge.columns,
     )
-    found = judge.of_lanes(
+    measured = judge.of_lanes(
         metric,
         lanes,
         cells,
@@ -210,6 +236,7 @@ def shares(judge: Judge, values: pl.DataFrame, name: str, expected_rows: Floats)
             (n > 0).cum_sum() - (n > 0) >= 0.4 * pl.int_range(pl.len()).clip(FEWEST_POINTS * 2)
         ).over("lane")
     )
+    found = measured.filter("flagged")
     found = found.hstack(
         points[found["place"]].select("is_steady", segment=segment_of(name))
     ).filter("is_steady", pl.col("observed") > 0)
@@ -219,8 +246,6 @@ def shares(judge: Judge, values: pl.DataFrame, name: str, expected_rows: Floats)
     found = found.with_columns(
         is_volume=(2 * of_the_rest < growth.log().abs()).fill_null(False)
         & ((now > usual) == (growth > 1)),
-        rows=pl.Series(judge.feed.rows[cells]) * now,
-        usual_rows=pl.Series(expected_rows[cells]) * usual,
     )
     found = found.sort(
         "is_volume",
@@ -228,16 +253,18 @@ def shares(judge: Judge, values: pl.DataFrame, name: str, expected_rows: Floats)
         "segment",
         descending=True,
     ).unique("cell", keep="first")
-    by_volume = found.filter("is_volume").with_columns(
+    by_volume = with_lanes(found.filter("is_volume"), measured)
+    cells = by_volume["cell"].to_numpy()
+    by_volume = by_volume.with_columns(
         kind=pl.lit("volume"),
         column=None,
-        observed="rows",
-        expected="usual_rows",
+        observed=pl.Series(judge.feed.rows[cells]) * now,
+        expected=pl.Series(expected_rows[cells]) * usual,
         low=None,
         high=None,
         metric=pl.lit("rows"),
     )
-    by_volume = by_volume.filter(judge.matters(now, usual))
+    by_volume = only_where(by_volume, judge.matters(now, usual))
     return pl.concat(
         [
             explained(
@@ -248,7 +275,7 @@ def shares(judge: Judge, values: pl.DataFrame, name: str, expected_rows: Floats)
                 ),
             ),
             explained(
-                found.filter(~pl.col("is_volume")),
+                with_lanes(found.filter(~pl.col("is_volume")), measured),
                 lambda row: f"{row['segment']} in {share_of_rows(row)}",
             ),
         ]
@@ -263,11 +290,12 @@ def formats(
     lanes, points = judge.dense(table, ["aspect", "value"], is_bulk.any())
     cells, rules = points["cell"].to_numpy(), Rules(PLAIN, least=0.14, is_fault=True, side=1)
     metric = Metric("format", name, "share of one form", rules, to_share, 30 * judge.columns)
-    found = judge.of_lanes(
+    measured = judge.of_lanes(
         metric, lanes, cells, *in_angles(points["n"].to_numpy(), judge.per_cell(table, "of")[cells])
     )
+    found = measured.filter("flagged")
     found = found.hstack(
-        points[found["place"]].select("lane", "aspect", value, "distinct", "example", "group")
+        points[found["place"]].select("aspect", value, "distinct", "example", "group")
     )
     now, usual = pl.col("observed"), pl.col("expected")
     # One new value is no new form, unless it is an old one spelled another way.
@@ -297,7 +325,8 @@ def formats(
         share, example = percent(row["share"]), row["example"][:_LONGEST_EXAMPLE]
         return f"{name} has another {change} in {share} of rows, as in {example!r}"
 
-    return explained(found, reason)
+    found = found.with_columns(metric=pl.format("share with the {} {}", "aspect", value))
+    return explained(with_lanes(found, measured), reason)
 
 
 def _is_variant(row: dict[str, Any], values: pl.DataFrame | None) -> bool:

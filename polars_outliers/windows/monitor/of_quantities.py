@@ -17,6 +17,7 @@ from polars_outliers.windows.monitor.judge import (
     only_where,
     share_of_rows,
     to_share,
+    with_lanes,
 )
 from polars_outliers.windows.monitor.measures import PARTS, SEGMENT_ROWS, Measures
 from polars_outliers.windows.monitor.of_rows import segment_of
@@ -50,7 +51,7 @@ def scale(judge: Judge, measures: Measures, name: str, place: int) -> Iterator[p
         _in_segments(judge, metric, values, category, f"size {place}")
         for category, values in measures.values.items()
     ]
-    if parts and len(segments := pl.concat(parts)):
+    if parts and len(segments := pl.concat(found for found, _ in parts)):
         best = segments.sort("weight", "segment", descending=[True, False]).unique(
             "cell", keep="first"
         )
@@ -65,7 +66,9 @@ def scale(judge: Judge, measures: Measures, name: str, place: int) -> Iterator[p
             moved > 1.3 * pl.col("whole").fill_null(0)
         )
         whole = only_where(whole, ~pl.col("cell").is_in(best["cell"].implode()))
-        yield explained(best, _scale_reason)
+        for found, measured in parts:
+            if len(own := best.join(found, ["cell", "segment"], "semi")):
+                yield explained(with_lanes(own, measured), _scale_reason)
     yield explained(whole, _scale_reason)
 
 
@@ -75,8 +78,11 @@ def _exp(logs: Any) -> Any:
 
 def _in_segments(
     judge: Judge, metric: Metric, values: pl.DataFrame, category: str, size: str
-) -> pl.DataFrame:
-    """Per cell, the category's largest segment that changed, and the `share` of all that did."""
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Per cell, the category's largest segment that changed, and the `share` of all that did.
+
+    Also what was measured.
+    """
     groups, lane = judge.feed.groups, ("group", "value")
     points = values.filter(pl.col(f"n of {size}") >= SEGMENT_ROWS, pl.col(size).is_finite()).select(
         "cell", "value", "n", "of", sized=f"n of {size}", size=pl.col(size).cast(pl.Float64).log()
@@ -87,7 +93,8 @@ def _in_segments(
         points.select(pl.struct(lane).rle().struct.field("len")).to_series().to_numpy()
     )
     cells, rows = points["cell"].to_numpy().astype(np.int64), points["sized"].to_numpy()
-    found = judge.of_lanes(metric, lanes, cells, points["size"].to_numpy(), 0.5 / np.sqrt(rows))
+    measured = judge.of_lanes(metric, lanes, cells, points["size"].to_numpy(), 0.5 / np.sqrt(rows))
+    found = measured.filter("flagged")
     places = found["place"].to_numpy()
     filled = np.cumsum(judge.feed.rows > 0)
     is_steady = lanes.positions[places] >= _STEADY * (
@@ -105,7 +112,7 @@ def _in_segments(
     found = found.sort("share", "segment", descending=[True, False]).with_columns(
         pl.col("share").sum().over("cell"), weight=weight.sum().over("cell") * 0.97**more, more=more
     )
-    return found.unique("cell", keep="first")
+    return found.unique("cell", keep="first"), measured
 
 
 def _scale_reason(row: dict[str, Any]) -> str:
@@ -161,20 +168,22 @@ def sentinel(judge: Judge, measures: Measures, name: str) -> pl.DataFrame:
     metric = Metric("sentinel", name, "share of one value", rules, to_share, 3 * judge.columns)
     angles, noise = in_angles(points["n"].to_numpy(), judge.per_cell(numbers, "of")[cells])
     # A value that was never listed has less noise than a usual share.
-    found = judge.of_lanes(metric, lanes, cells, angles, 0.6 * noise)
+    measured = judge.of_lanes(metric, lanes, cells, angles, 0.6 * noise)
+    found = measured.filter("flagged")
     found = found.hstack(
         points[found["place"]].select(
-            value.cast(pl.String).cast(pl.Float64), "is_odd", "top", "lane"
+            value.cast(pl.String).cast(pl.Float64), "is_odd", "top"
         )
     )
     found = found.filter(pl.col("is_odd").first().over("lane", "first") | pl.col("is_odd"))
     found = found.sort("score", "value", descending=True).unique("cell", keep="first")
+    found = found.with_columns(
+        values=pl.concat_list(value.cast(pl.String)),
+        share=pl.col("observed") / pl.col("top"),
+        metric="share of " + value.cast(pl.String),
+    )
     return explained(
-        found.with_columns(
-            values=pl.concat_list(value.cast(pl.String)),
-            share=pl.col("observed") / pl.col("top"),
-            metric="share of " + value.cast(pl.String),
-        ),
+        with_lanes(found, measured),
         lambda row: f"{name} is {exactly(row['value'])} in {share_of_rows(row)}",
     )
 
