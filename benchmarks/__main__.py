@@ -19,7 +19,7 @@ SECTIONS = (
     "flag_rates",
 )
 # docs/methods.md and docs/detect.md have these, which run only when named.
-ACCURACY = ("accuracy", "cell_errors", "paper_tests", "picture")
+ACCURACY = ("accuracy", "cell_errors", "paper_tests", "picture", "report_picture")
 
 if unknown := set(sys.argv[1:]) - {*SECTIONS, *ACCURACY}:
     sys.exit(f"There is no section {unknown.pop()}. They are: {', '.join(SECTIONS + ACCURACY)}.")

@@ -1,12 +1,12 @@
 """A check's findings as the report shows them: the first in full, and the rest in a table."""
 
+import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import polars as pl
 
 from polars_outliers.checks.outcome import set_aside
-from polars_outliers.columns.names import by_name
 from polars_outliers.columns.results import SINCE, WINDOW_START
 from polars_outliers.command.evidence import charts
 from polars_outliers.command.evidence.cells import shown_rows
@@ -20,13 +20,15 @@ from polars_outliers.errors import cause_of
 _WITHOUT_ROWS = (schemas.KIND, "lost_value")
 # Of other kinds, it is not known which of the window's rows are the wrong ones.
 _WITH_WRONG_ROWS = ("nulls", "sentinel", "new_value", "scale")
-_CAUSES = 6
+_CARDS_OF_A_CAUSE = 3
+_SHARE_OF = re.compile(r"^[\d.]+% of ")
 
 
 class Card(NamedTuple):
     """The latest finding of a life."""
 
     life: Life
+    cause: str
     reason: str
     group: str
     segment: str | None
@@ -71,11 +73,9 @@ class Findings:
     def windows_among_rows(self) -> int:
         return sum(self._are_windows) if self._outcome.per_row else 0
 
-    def causes(self) -> list[tuple[str, int]]:
-        """How many of the open findings each of the commonest causes has."""
-        counts = Counter(map(self._cause, self.open)).most_common()
-        others = sum(count for _, count in counts[_CAUSES:])
-        return counts[:_CAUSES] + [("other", others)] * bool(others)
+    def causes(self) -> dict[str, int]:
+        """How many of the open findings each has, the commonest first."""
+        return dict(Counter(map(self._cause, self.open)).most_common())
 
     def split(self, most: int) -> tuple[list[Card], list[int]]:
         """The open findings: cards for `most` lives, and the places of the rest."""
@@ -87,7 +87,8 @@ class Findings:
         turns, seen = {}, Counter[str]()
         for own, (place, *_) in by_life.items():
             seen[self._cause(place)] += 1
-            turns[own] = (self._lives[place].state != State.NEW, seen[self._cause(place)])
+            if (turn := seen[self._cause(place)]) <= _CARDS_OF_A_CAUSE:
+                turns[own] = (self._lives[place].state != State.NEW, turn)
         chosen = [by_life[own] for own in sorted(turns, key=turns.__getitem__)[:most]]
         latest = [self._latest(places) for places in chosen]
         samples = self._samples(latest)
@@ -104,7 +105,7 @@ class Findings:
         rows, blamed = self._frame[shown], list(map(self._blamed, shown))
         if outcome.per_row:
             commonest = [name for name, _ in Counter(blamed).most_common(3)]
-            rows = rows.drop(map(by_name, outcome.added))
+            rows = rows[[name for name in rows.columns if name not in outcome.added]]
             table = as_table(rows, [*self._result.check.id, *commonest], outcome.columns)
         else:
             named = [name for name in (*self._keys, WINDOW_START) if name in rows]
@@ -117,10 +118,10 @@ class Findings:
         return [at for state in states for at in places if self._lives[at].state == state]
 
     def _blamed(self, place: int) -> str | None:
-        """A reason starts with the name of the wrong column."""
+        """A row's reason starts with the wrong column, and a window's with a share of it."""
         if self._are_monitors:
             return self._lives[place].column
-        reason = self._reasons[place]
+        reason = _SHARE_OF.sub("", self._reasons[place])
         return next((name for name in self._names if reason.startswith(f"{name} ")), None)
 
     def _cause(self, place: int) -> str:
@@ -141,13 +142,24 @@ class Findings:
         ]
         if result.samples is None and places and not self._outcome.per_row:
             try:
-                result.samples = read_samples(self._outcome, places)
+                needed = [name for at in places for name in self._telling(at)]
+                result.samples = read_samples(self._outcome, places, needed)
             except ANY_FAILURE as error:  # the findings stand without them
                 self.notes.append(f"Could not read sample rows: {cause_of(error)}")
         return result.samples
 
+    def _telling(self, place: int) -> list[str | None]:
+        """The blamed column, the segment's and the ids, by their names among the sample rows."""
+        segment = self._frame["segment"][place] if self._are_monitors else None
+        of_segment = (name for name in self._names if (segment or "").startswith(f"{name}="))
+        names = [self._blamed(place), next(of_segment, None), *self._result.check.id]
+        renames = set_aside(self._outcome.columns, self._outcome.added)
+        return [renames.get(name or "", name) for name in names]
+
     def _is_empty(self, place: int) -> bool:
-        return "n_rows" in self._outcome.added and not self._frame["n_rows"][place]
+        if "n_rows" in self._outcome.added:
+            return not self._frame["n_rows"][place]
+        return bool(self._metrics and self._metrics.has_no_rows(self._lives[place].last_window))
 
     def _card(self, place: int, earlier: int, samples: pl.DataFrame | None) -> Card:
         outcome, life, finding = self._outcome, self._lives[place], self._frame[place]
@@ -156,14 +168,12 @@ class Findings:
         segment = finding["segment"].item() if self._are_monitors else None
         blamed, table = self._blamed(place), None
         if samples is not None and len(rows := rows_of(samples, place)):
-            in_segment = (name for name in self._names if (segment or "").startswith(f"{name}="))
-            first = [blamed, next(in_segment, None), *self._result.check.id]
-            renames = set_aside(outcome.columns, outcome.added)
-            first = [renames.get(name or "", name) for name in first]
+            first = self._telling(place)
             blamed, table = first[0], as_table(rows, first, outcome.columns)
         is_timed = WINDOW_START in outcome.added
         return Card(
             life,
+            self._cause(place),
             self._reasons[place],
             ", ".join(f"{key}={value}" for key, value in zip(keys, values, strict=True)),
             segment,

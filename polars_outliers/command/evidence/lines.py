@@ -45,9 +45,13 @@ class Metrics:
 
     def of_window(self, start: int | None, reason: str | None) -> Line | None:
         """What was flagged in a window, for that reason if one is given."""
-        is_meant = pl.col("is_outlier") & pl.col(WINDOW_START).dt.epoch("us").eq_missing(start)
-        found = self._metrics.filter(is_meant, reason is None or pl.col("outlier_reason") == reason)
+        found = self._in(start).filter(
+            "is_outlier", reason is None or pl.col("outlier_reason") == reason
+        )
         return self.of_finding(found.head(1)) if len(found) else None
+
+    def has_no_rows(self, start: int | None) -> bool:
+        return self._in(start)["n_rows"].max() == 0
 
     def others(self, blamed: Iterable[str], shown: Iterable[str], most: int) -> list[Line]:
         """Of the columns that are not `blamed`, but for the titles that are `shown` already."""
@@ -61,6 +65,9 @@ class Metrics:
             .sort(kind.cast(pl.Enum(_TELLING)), maintain_order=True)
         )
         return list(filter(None, map(self._line, lanes["title"].head(most))))
+
+    def _in(self, start: int | None) -> pl.DataFrame:
+        return self._metrics.filter(pl.col(WINDOW_START).dt.epoch("us").eq_missing(start))
 
     def _line(self, title: str | None) -> Line | None:
         own = self._metrics.filter(self._titles.eq_missing(title))
@@ -84,7 +91,7 @@ def _draw(title: str, points: pl.DataFrame, is_share: bool) -> Line | None:
     )
     is_logarithmic = not is_share and 0 < _LOGARITHMIC * data.min() < data.max()
     scale: Callable[[Any], Any] = np.log if is_logarithmic else np.asarray
-    edges = edges[edges > data.min() / 2] if is_logarithmic else edges
+    edges = edges[edges > data.min() / _LOGARITHMIC] if is_logarithmic else edges
     bottom, top = scale(edges.min()), scale(edges.max())
 
     def y(values: Floats) -> Floats:
@@ -93,20 +100,22 @@ def _draw(title: str, points: pl.DataFrame, is_share: bool) -> Line | None:
 
     times = points["time"].to_physical().to_numpy().astype(float)
     x = _SIZE * (times - times[0]) / (times[-1] - times[0] or 1)
+
+    def path(values: Floats) -> str:
+        return "".join(f"M{_pairs(x[run], y(values[run]))}h0" for run in _runs(~np.isnan(values)))
+
     is_flagged = points["flagged"].to_numpy() & ~np.isnan(observed)
     levels: dict[str, float] = {}
-    spread = float(np.ptp(data))
+    spread = float(np.ptp(edges))
     marked = (*_finite(observed)[-1:], *_finite(expected)[-1:], data.max(), data.min())
-    for value in map(float, marked):
+    for value in map(float, (*marked, edges.max(), edges.min())):
         at = float(y(np.array(value))) / _SIZE
         if all(abs(at - other) > _LABELS_APART for other in levels.values()):
             levels.setdefault(percent(value) if is_share else about(value, spread), at)
     return Line(
         title,
-        *(
-            "".join(f"M{_pairs(x[run], y(one[run]))}h0" for run in _runs(~np.isnan(one)))
-            for one in (observed, expected)
-        ),
+        path(observed),
+        path(expected),
         "".join(
             f"M{_pairs(x[run], y(low[run]))} {_pairs(x[run][::-1], y(high[run])[::-1])}Z"
             for run in _runs(~np.isnan(low) & ~np.isnan(high))

@@ -36,10 +36,11 @@ _LISTED_IF_FINE = 50  # of accepted findings, and of those that a check tolerate
 class Section(NamedTuple):
     number: int
     result: Result
+    states: Counter[str]
     verdict: str
     notes: list[str]
     windows_among_rows: int
-    causes: list[tuple[str, int]]
+    causes: dict[str, int]
     cards: list[Card]
     rest: Listing | None
     accepted: Listing | None
@@ -75,6 +76,8 @@ def as_html(report: Report) -> bytes:
         sections=sections,
         wrong=sections[:wrong],
         passed=sections[wrong:],
+        states=sum((one.states for one in sections[:wrong]), Counter[str]()),
+        allowed=sum(one.states.total() for one in sections[wrong:]),
         leads=_leads(sections[:wrong]),
         accept=shlex.join(["polars-outliers", "accept", "./" * file.startswith("-") + file]),
     )
@@ -103,6 +106,7 @@ def _room(checks: int) -> Room:
 
 def _section(number: int, result: Result, room: Room) -> Section:
     outcome, is_monitor = result.outcome, SINCE in result.outcome.added
+    was_monitored = is_monitor and outcome.status is not Status.NOT_EVALUATED
     has_passed = outcome.status is Status.PASSED
     metrics = None if outcome.metrics is None else Metrics(outcome.metrics)
     findings, few = Findings(result, metrics), min(room.listed, _LISTED_IF_FINE)
@@ -110,10 +114,12 @@ def _section(number: int, result: Result, room: Room) -> Section:
     blamed = {life.column for life in result.lives if life.column}
     shown = [card.line.title for card in cards if card.line]
     # Such a verdict only counts findings, and of several periods it counts the worst one's.
-    is_a_count = is_monitor and result.lives and outcome.status is not Status.NOT_EVALUATED
+    is_a_count = was_monitored and result.lives
+    has_a_past = any(run.flagged or run.status != Status.PASSED for run in result.trend[:-1])
     return Section(
         number,
         result,
+        Counter(str(life.state) for life in result.lives),
         "" if is_a_count else outcome.message,
         result.notes + findings.notes,
         findings.windows_among_rows,
@@ -121,17 +127,22 @@ def _section(number: int, result: Result, room: Room) -> Section:
         cards,
         findings.listing(rest, few if has_passed else room.listed),
         findings.listing(findings.accepted, few),
-        [name for name in outcome.columns if name not in blamed] if is_monitor else [],
+        [name for name in outcome.columns if name not in blamed] if was_monitored else [],
         metrics.others(blamed, shown, room.healthy_charts) if metrics else [],
         None if is_monitor else charts.score_chart(outcome),
-        charts.trend_chart(result.trend) if len(result.trend) > 1 else None,
+        charts.trend_chart(result.trend) if has_a_past else None,
     )
 
 
 def _leads(wrong: list[Section]) -> list[Lead]:
-    """Each check has its turn before any has a second. One alone needs no summary."""
-    each = [[Lead(one, card) for card in one.cards] or [Lead(one, None)] for one in wrong]
-    leads = [lead for lead in chain(*zip_longest(*each)) if lead]
+    """One for each cause. Each check has its turn before any has a second."""
+    each = []
+    for section in wrong:
+        firsts: dict[str, Lead] = {}
+        for card in section.cards:
+            firsts.setdefault(card.cause, Lead(section, card))
+        each.append([*firsts.values()] or [Lead(section, None)])
     order = [one.number for one in wrong]
-    chosen = sorted(leads[:_LEADS], key=lambda lead: order.index(lead.section.number))
-    return chosen if len(leads) > 1 else []
+    leads = [lead for lead in chain(*zip_longest(*each)) if lead][:_LEADS]
+    # One alone needs no summary.
+    return sorted(leads, key=lambda lead: order.index(lead.section.number)) * (len(leads) > 1)

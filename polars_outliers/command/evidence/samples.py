@@ -1,9 +1,9 @@
 """A few of the source's rows for each finding that the report shows in full."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_outliers.checks.outcome import Outcome
 from polars_outliers.columns.names import by_name
@@ -21,12 +21,15 @@ class Table(NamedTuple):
     rows: list[list[str | None]]  # None is a null, which must not look like an empty text
 
 
-def read_samples(outcome: Outcome, places: list[int]) -> pl.DataFrame:
+def read_samples(outcome: Outcome, places: list[int], needed: list[str | None]) -> pl.DataFrame:
     """For the findings at these places, in one pass that holds one batch at a time."""
     keys = list(map(by_name, outcome.identity))
     wanted = outcome.findings[places].select(*keys, pl.Series(_PLACE, places))
     rows = outcome.offending.join(wanted.lazy(), keys, nulls_equal=True, maintain_order="left")
-    rows = rows.drop(map(by_name, outcome.added), strict=False)
+    rows = rows.drop(cs.by_name(outcome.added, require_all=False))
+    schema = rows.collect_schema()
+    shown = {_PLACE, *needed, *_telling(schema, [], outcome.columns)}
+    rows = rows.select(by_name(name) for name in schema if name in shown)
     is_early = pl.int_range(pl.len()).over(_PLACE) < _ROWS
     kept = pl.DataFrame(schema=rows.collect_schema())
     for batch in rows.collect_batches():
@@ -38,15 +41,8 @@ def rows_of(samples: pl.DataFrame, place: int) -> pl.DataFrame:
     return samples.filter(pl.col(_PLACE) == place)
 
 
-def as_table(rows: pl.DataFrame, first: Iterable[str | None], then: Iterable[str]) -> Table:
-    """The columns `first`, an identifier, a time and those of `then`, as far as there is room."""
-    first, then = [*first], [*then]
-    own = [name for name in rows.columns if name in then or not is_result(name)]
-    identifiers = [name for name in own if is_identifier(name)]
-    times = [name for name in own if rows[name].dtype.is_temporal()]
-    ranked = dict.fromkeys([*first, *identifiers[:1], *times[:1], *then, *own])
-    chosen = [name for name in ranked if name in own][:_COLUMNS]
-    rows = rows.select(by_name(name) for name in own if name in chosen)
+def as_table(rows: pl.DataFrame, first: list[str | None], then: list[str]) -> Table:
+    rows = rows.select(map(by_name, _telling(rows.schema, first, then)))
     nulls = zip(*(column.is_null() for column in rows), strict=True)
     return Table(
         rows.columns,
@@ -56,3 +52,13 @@ def as_table(rows: pl.DataFrame, first: Iterable[str | None], then: Iterable[str
             for row in zip(shown_rows(rows), nulls, strict=True)
         ],
     )
+
+
+def _telling(schema: pl.Schema, first: list[str | None], then: list[str]) -> list[str]:
+    """The columns `first`, an identifier, a time and those of `then`, as far as there is room."""
+    own = [name for name in schema if name in then or not is_result(name)]
+    identifiers = [name for name in own if is_identifier(name)]
+    times = [name for name in own if schema[name].is_temporal()]
+    ranked = dict.fromkeys([*first, *identifiers[:1], *times[:1], *then, *own])
+    chosen = [name for name in ranked if name in own][:_COLUMNS]
+    return [name for name in own if name in chosen]

@@ -325,7 +325,7 @@ def formats(
         share, example = percent(row["share"]), row["example"][:_LONGEST_EXAMPLE]
         return f"{name} has another {change} in {share} of rows, as in {example!r}"
 
-    found = found.with_columns(metric=pl.format("share with the {} {}", "aspect", value))
+    found = found.with_columns(metric=pl.format("share with {} '{}'", "aspect", value))
     return explained(with_lanes(found, measured), reason)
 
 

@@ -171,16 +171,14 @@ def sentinel(judge: Judge, measures: Measures, name: str) -> pl.DataFrame:
     measured = judge.of_lanes(metric, lanes, cells, angles, 0.6 * noise)
     found = measured.filter("flagged")
     found = found.hstack(
-        points[found["place"]].select(
-            value.cast(pl.String).cast(pl.Float64), "is_odd", "top"
-        )
+        points[found["place"]].select(value.cast(pl.String).cast(pl.Float64), "is_odd", "top")
     )
     found = found.filter(pl.col("is_odd").first().over("lane", "first") | pl.col("is_odd"))
     found = found.sort("score", "value", descending=True).unique("cell", keep="first")
     found = found.with_columns(
         values=pl.concat_list(value.cast(pl.String)),
         share=pl.col("observed") / pl.col("top"),
-        metric="share of " + value.cast(pl.String),
+        metric="share of " + value.cast(pl.String).str.strip_suffix(".0"),
     )
     return explained(
         with_lanes(found, measured),

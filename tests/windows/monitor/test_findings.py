@@ -148,6 +148,42 @@ def test_measurements_are_those_of_a_plain_group_by():
     assert flagged.equals(monitor(rows))
 
 
+GERMAN = COUNTRY == "Germany"
+
+
+@pytest.mark.parametrize(
+    ("rows", "kind", "plain"),
+    [
+        (
+            changed(50, where=GERMAN, price=PRICE * 100),
+            "scale",
+            PRICE.filter(GERMAN).log().mean().exp(),
+        ),
+        (changed(50, where=some(0.2), price=-1), "sentinel", (PRICE == -1).mean()),
+        (ROWS.filter(~DAY.is_in(days(50)) | ~GERMAN), "lost_value", GERMAN.mean()),
+        (changed(50, where=some(0.4), country=pl.lit("Germany")), "distribution", GERMAN.mean()),
+        (ROWS.filter(~DAY.is_in(days(50)) | (COUNTRY != "UK") | some(0.1)), "volume", None),
+        (
+            changed(50, sku=pl.col("sku").str.to_lowercase()),
+            "format",
+            pl.col("sku").str.starts_with("s").mean(),
+        ),
+    ],
+)
+def test_metrics_have_the_whole_lane_of_a_finding(rows, kind, plain):
+    metrics = monitor(rows, output="metrics")
+    found = metrics.filter("is_outlier")
+    assert found["kind"].to_list() == [kind]
+    assert found.select(monitor(rows).columns).equals(monitor(rows))
+    lane = metrics.join(found, ["column", "metric", "segment"], "semi", nulls_equal=True)
+    assert nights(lane) == list(range(60))
+    plain = (COUNTRY == "UK").sum() if plain is None else plain
+    wanted = rows.group_by(DAY).agg(wanted=plain).sort("ts")["wanted"]
+    # A typical size is a robust mean.
+    tolerance = 0.25 if kind == "scale" else 1e-6
+    np.testing.assert_allclose(lane.sort("window_start")["observed"], wanted, tolerance, 1e-9)
+
+
 def test_clean_feeds_are_quiet():
     for name, rows, options in clean_feeds(70, seed=5):
         found = [day for day in nights(monitor(rows, **options)) if day > 31]
