@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_outliers.checks.outcome import set_aside
+from polars_outliers.columns.names import by_name
 from polars_outliers.columns.results import SINCE, WINDOW_START
 from polars_outliers.command.evidence import charts
 from polars_outliers.command.evidence.cells import shown_rows
@@ -105,11 +106,11 @@ class Findings:
         rows, blamed = self._frame[shown], list(map(self._blamed, shown))
         if outcome.per_row:
             commonest = [name for name, _ in Counter(blamed).most_common(3)]
-            rows = rows[[name for name in rows.columns if name not in outcome.added]]
+            rows = rows.select(by_name(name) for name in rows.columns if name not in outcome.added)
             table = as_table(rows, [*self._result.check.id, *commonest], outcome.columns)
         else:
             named = [name for name in (*self._keys, WINDOW_START) if name in rows]
-            table = as_table(rows[named], [], named)
+            table = as_table(rows.select(map(by_name, named)), [], named)
         lives, reasons = [self._lives[at] for at in shown], [self._reasons[at] for at in shown]
         return Listing(len(places), lives, reasons, blamed, table)
 
@@ -164,7 +165,7 @@ class Findings:
     def _card(self, place: int, earlier: int, samples: pl.DataFrame | None) -> Card:
         outcome, life, finding = self._outcome, self._lives[place], self._frame[place]
         keys = [] if outcome.per_row else self._keys
-        values = shown_rows(finding[keys])[0] if keys else []
+        values = shown_rows(finding.select(map(by_name, keys)))[0] if keys else []
         segment = finding["segment"].item() if self._are_monitors else None
         blamed, table = self._blamed(place), None
         if samples is not None and len(rows := rows_of(samples, place)):
@@ -202,6 +203,6 @@ class Findings:
 
     def _shape(self, finding: pl.DataFrame) -> list[tuple[str, str, float, float, float]]:
         for window, shares in self._outcome.shapes:
-            if len(shares) and window.equals(finding[window.columns]):
+            if len(shares) and window.equals(finding.select(map(by_name, window.columns))):
                 return charts.shape_chart(shares)
         return []

@@ -43,7 +43,7 @@ def rows_of(samples: pl.DataFrame, place: int) -> pl.DataFrame:
 
 def as_table(rows: pl.DataFrame, first: list[str | None], then: list[str]) -> Table:
     rows = rows.select(map(by_name, _telling(rows.schema, first, then)))
-    nulls = zip(*(column.is_null() for column in rows), strict=True)
+    nulls = zip(*(column.alias("").is_null() for column in rows), strict=True)
     return Table(
         rows.columns,
         [dtype.is_numeric() for dtype in rows.dtypes],

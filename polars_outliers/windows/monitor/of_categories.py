@@ -150,6 +150,7 @@ def lost_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
         flagged=True,
         kind=pl.lit("lost_value"),
         column=pl.lit(name),
+        metric=pl.lit("share of steady values"),
     )
     if len(found) and judge.method.output == "metrics":
         found = _with_shares_of_lost(found, seen, windows)

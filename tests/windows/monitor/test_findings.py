@@ -184,6 +184,13 @@ def test_metrics_have_the_whole_lane_of_a_finding(rows, kind, plain):
     np.testing.assert_allclose(lane.sort("window_start")["observed"], wanted, tolerance, 1e-9)
 
 
+def test_two_faults_in_a_window_are_the_same_findings_among_the_metrics():
+    rows = changed(50, price=PRICE * 100).filter(~DAY.is_in(days(50)) | ~GERMAN)
+    found = monitor(rows)
+    assert set(found["kind"]) == {"scale", "lost_value"}
+    assert monitor(rows, output="metrics").filter("is_outlier").select(found.columns).equals(found)
+
+
 def test_clean_feeds_are_quiet():
     for name, rows, options in clean_feeds(70, seed=5):
         found = [day for day in nights(monitor(rows, **options)) if day > 31]
