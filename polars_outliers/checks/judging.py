@@ -50,6 +50,10 @@ def judge_periods(
     `changes` and `episodes` are what a history knows of the findings of `monitor`.
     """
     schedule = timeline.schedule
+    if bound.unit_of_row():  # a row's window must be in the zone of the findings' windows
+        bound = bind(
+            bound.method.during(None, None, timeline.clock.zone), bound.schema, rule.fitted
+        )
     # No tolerance for flags speaks of the whole table's volume and nulls.
     method = bound.method if bound.aspects else schedule.watching(bound.reads)
     watch = Watch(method, bound.schema, rows, timeline, periods, changes)

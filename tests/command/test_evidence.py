@@ -93,6 +93,15 @@ def test_the_rows_of_a_flagged_window_are_saved_inside_the_folder():
     assert rows["outlier_reason"].null_count() == 0
 
 
+@pytest.mark.parametrize("keys", [MONITOR, DAYS])
+def test_a_windows_rows_are_those_of_the_checks_own_zone(keys):
+    rows = feed(22).with_columns(pl.col("ts").dt.replace_time_zone("Asia/Tokyo"))
+    rows = changed(rows, [20], pl.col("amount") * 100).drop("day")
+    save(rows.with_columns(pl.col("ts").dt.convert_time_zone("UTC")))
+    assert check(keys | {"time_zone": "Asia/Tokyo"}, as_of=21, extra=OUT).code == 1
+    assert pl.read_parquet("out/check 0.parquet")["id"].to_list() == list(range(2000, 2100))
+
+
 def test_a_passing_run_replaces_yesterdays_rows():
     for rows, count in ((changed(feed(10, 1), [9], 1e9), 1), (feed(10), 0)):
         save(rows)

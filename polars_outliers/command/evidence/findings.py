@@ -178,7 +178,7 @@ class Findings:
             self._reasons[place],
             ", ".join(f"{key}={value}" for key, value in zip(keys, values, strict=True)),
             segment,
-            shown_rows(finding[[WINDOW_START]])[0][0] if is_timed else life.since or "",
+            _window(finding[WINDOW_START]) if is_timed else life.since or "",
             earlier,
             life.first_window is not None
             and life.kind != schemas.KIND
@@ -206,3 +206,9 @@ class Findings:
             if len(shares) and window.equals(finding.select(map(by_name, window.columns))):
                 return charts.shape_chart(shares)
         return []
+
+
+def _window(start: pl.Series) -> str:
+    """On the wall clock, as a life's `since` is."""
+    layout = "%Y-%m-%d" + " %H:%M" * (start.dtype != pl.Date)
+    return (start.dt.to_string(layout).item() or "").removesuffix(" 00:00")

@@ -83,12 +83,15 @@ def _draw(title: str, points: pl.DataFrame, is_share: bool) -> Line | None:
     )
     if len(points) < 2 or not np.isfinite(observed).any():
         return None
-    # The first bands are very wide, so the later half sets the axis.
+    # The first bands are very wide, as are those of a quiet hour. They must not set the axis.
     later = slice(len(points) // 2, None)
-    data, edges = (
+    data, lows, highs = (
         _finite(observed, expected[later]),
-        _finite(observed, expected[later], low[later], high[later]),
+        _finite(low[later]),
+        _finite(high[later]),
     )
+    usual = [np.quantile(own, at) for own, at in ((lows, 0.2), (highs, 0.8)) if len(own)]
+    edges = _finite(data, np.array(usual), low[-1:], high[-1:])
     is_logarithmic = not is_share and 0 < _LOGARITHMIC * data.min() < data.max()
     scale: Callable[[Any], Any] = np.log if is_logarithmic else np.asarray
     edges = edges[edges > data.min() / _LOGARITHMIC] if is_logarithmic else edges
