@@ -83,6 +83,9 @@ class CheckRun:
                     replace(outcome, findings=outcome.findings.filter(is_first)),
                     list(compress(seen, is_first)),
                 )
+                if len(self._outcomes) > 1 and fails:
+                    count = f"{len(seen):,} finding{'s' * (len(seen) > 1)}"
+                    outcome = replace(outcome, period="", verdict=f"{count} in {len(self._outcomes):,} periods")
             result.outcome = outcome
             result.lives = [
                 life._replace(

@@ -28,6 +28,9 @@ def causes(found: pl.DataFrame) -> pl.DataFrame:
             | (is_stuck & (kind == "duplicates") & (pl.col("metric") != f"{REPEATED_BY} time"))
         )
     )
+    # Values that were only replaced are not lost, and so explain nothing.
+    is_replaced = kind.is_in(["format", "new_value", "nulls"]).any().over("cell", column)
+    found = found.filter(~(is_replaced & (kind == "lost_value")))
     found = found.sort("score", "column", "metric", descending=[True, False, False])
     is_first = pl.struct("cell", kind, column, pl.col("segment").is_null()).is_first_distinct()
     found = found.with_columns(pl.col("first").min().over("cell", kind, column)).filter(is_first)
@@ -121,8 +124,7 @@ def _is_effect() -> pl.Expr:
         "sentinel": cause("scale") & same_column & ~_fills(pl.col, _other),
         "new_value": (cause("format") & same_column)
         | (cause("new_value") & is_smaller & (its_share < 1.2 * share)),
-        "lost_value": (cause("format", "new_value", "nulls") & same_column)
-        | (cause("lost_value") & is_smaller)
+        "lost_value": (cause("lost_value") & is_smaller)
         | (cause("volume") & its_whole & (its_change < 0) & ~explains_its_loss),
         "format": (cause("lost_value") & ~same_column & (expected > 0.02))
         | (cause("sentinel") & same_column),
