@@ -67,7 +67,7 @@ class _Check(click.Command):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="polars-outliers")
 def main() -> None:
-    """Find outliers in CSV, Parquet and JSON Lines files and in DuckDB databases."""
+    """Find outliers in files, object stores, and PostgreSQL and DuckDB databases."""
 
 
 def start() -> None:
@@ -99,6 +99,12 @@ _spelling_options = _together(
     click.option("--date-format", help="Where dates are ambiguous, such as %d/%m/%Y."),
     click.option("--encoding", help="Of text files that are not UTF-8, such as cp1252."),
     click.option("--skip-rows", type=int, help="Lines above the header. By default, detected."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook that has several."),
+)
+_part_options = _together(
+    click.option("--table", help="The table to read, if SOURCE is a database."),
+    click.option("--query", help="A SELECT to read, if SOURCE is a database."),
+    click.option("--where", metavar="SQL", help="Only the rows that meet this condition."),
 )
 _row_options = _together(
     click.argument("source"),
@@ -108,8 +114,7 @@ _row_options = _together(
     click.option("--threshold", type=float, help="Flag scores above this."),
     click.option("--contamination", type=float, help="Flag this share."),
     click.option("--set", metavar="NAME=VALUE", multiple=True, help="Any option of the method."),
-    click.option("--table", help="The table to read, if SOURCE is a DuckDB database."),
-    click.option("--query", help="A SELECT to read, if SOURCE is a DuckDB database."),
+    _part_options,
 )
 _model_option = click.option("--model", type=_FILE, help="Judge by a model that `fit` saved.")
 _top_option = click.option(
@@ -145,12 +150,12 @@ def _spelling(options: dict[str, Any]) -> Spelling:
 
 
 def _source(options: dict[str, Any]) -> Source:
-    name, table, query = (options.pop(option) for option in ("source", "table", "query"))
+    name, table, query, where = map(options.pop, ("source", "table", "query", "where"))
     if table or query:
-        return Source(Path(), None, name, query, table, _spelling(options))
+        return Source(Path(), None, name, query, table, _spelling(options), where)
     if name.lower().endswith((".duckdb", ".ddb", ".db")):
         raise OptionError(f"{name} is a database: give --table or --query.")
-    return Source(Path(), name, spelling=_spelling(options))
+    return Source(Path(), name, spelling=_spelling(options), where=where)
 
 
 def _given_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -192,7 +197,8 @@ def demo(output: Path | None) -> None:
 def scan_command(model: Path | None, top: int, output: Path | None, **options: Any) -> None:
     """Show the top outliers in SOURCE, with their reasons.
 
-    SOURCE is a CSV, Parquet or JSON Lines file, a folder, a quoted glob or a DuckDB database.
+    SOURCE is a CSV, Parquet, JSON Lines or Excel file, a folder, a quoted glob, a Delta table,
+    an s3:// or https:// URL, a postgresql:// URL or a DuckDB database.
     NAMES and DATES are separated by commas. Exits with 3 if nothing could be judged.
 
     \b
@@ -343,7 +349,7 @@ def check(
 )
 @click.option("--time", metavar="NAME", help="The time column. By default, found.")
 @click.option("--every", metavar="DURATION", help="The window, such as 1d. By default, found.")
-@click.option("--table", help="The table to read, if SOURCE is a database.")
+@_part_options
 @_spelling_options
 def init(sources: tuple[str, ...], output: Path, **options: Any) -> None:
     """Write a checks file for each SOURCE, and show what it would have reported.

@@ -24,7 +24,7 @@ from polars_outliers.sources.source import Source, Table, files_in
 from polars_outliers.sources.spelling import Spelling
 
 Severity = Literal["error", "warn"]
-_SOURCE = ("source", "database", "query", "table")
+_SOURCE = ("source", "database", "query", "table", "where", "storage_options")
 _SPELLING = tuple(field.name for field in fields(Spelling))
 _SCHEDULE = tuple(field.name for field in fields(Schedule))
 _OWN = ("name", "method", "model", "features", "severity", "id")

@@ -100,9 +100,8 @@ def _check(name: str, folder: Path, options: dict[str, Any]) -> str:
         and not os.path.isabs(name)
     ):
         name = os.path.relpath(name, folder)
-    where = (
-        {"database": name, "table": options["table"]} if "table" in options else {"source": name}
-    )
+    where = {"database" if {"table", "query"} & {*options} else "source": name}
+    where |= {key: options[key] for key in ("table", "query", "where") if key in options}
     spelling = {
         field.name: options[field.name] for field in fields(Spelling) if field.name in options
     }

@@ -6,6 +6,7 @@ from polars_outliers.bound import Fitted
 from polars_outliers.columns.names import as_list
 from polars_outliers.options import Method, require
 from polars_outliers.sources.parts import Need, Needs
+from polars_outliers.windows.monitor import Monitor
 
 _OF_OPTION = {
     "features": Need.QUANTITY,
@@ -35,4 +36,4 @@ def needs_of(method: Method, fitted: Fitted | None, is_check: bool = True) -> Ne
         elif roles.get(name) is Need.QUANTITY:
             roles[name] = Need.KEY
     uses_defaults = getattr(method, method.subject) is None
-    return Needs(roles, uses_defaults, is_check)
+    return Needs(roles, uses_defaults, is_check, isinstance(method, Monitor))

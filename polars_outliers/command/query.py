@@ -53,7 +53,7 @@ def run(
             connection.register("payments", make_transactions())
         with terminal.progress("Running the query"):
             for name, files in sources.items():
-                rows, notes = files.read(Needs({}, every_number=True))
+                rows, notes, _ = files.read(Needs({}, every_number=True))
                 if not rows.collect_schema():
                     raise SourceError(notes[0])
                 with reading(files):

@@ -98,7 +98,7 @@ class CheckRun:
         check, lives = self._check, Lives(self._history, self._check.name)
         rule, schedule = check.rule, check.schedule
         self.result.subject = str(rule)
-        rows, self.result.notes = check.read()
+        rows, self.result.notes, _ = check.read()
         schema = rows.collect_schema()
         bound = bind_rule(rule, schema, bool(schedule))
         if not schedule:

@@ -98,7 +98,7 @@ def demo(output: Path | None) -> None:
 
 def _read(source: Source, needs: Needs) -> pl.LazyFrame:
     with terminal.progress(f"Reading {source}"):
-        rows, notes = source.read(needs)
+        rows, notes, _ = source.read(needs)
     for note in notes:
         terminal.say(note, stderr=True)
     return rows

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import duckdb
 import polars as pl
+from polars.io.plugins import register_io_source
 
+from polars_outliers.columns.names import by_name
 from polars_outliers.errors import SourceError
 from polars_outliers.surfaces.sql import register
 
@@ -42,7 +44,29 @@ def select(connection: Connection, query: str) -> pl.DataFrame:
     return to_frame(connection.sql(query))
 
 
+def scan_table(database: Path, folder: Path, name: str) -> pl.LazyFrame:
+    """The file is open, and so closed to writers, only while rows are being read."""
+
+    def source(
+        columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        with connect(database, folder) as connection:
+            rows = _with_known_types(connection.sql(whole_table(name))).pl(lazy=True)
+            rows = rows if most is None else rows.head(most)
+            rows = rows if predicate is None else rows.filter(predicate)
+            frame = (rows.select(map(by_name, columns)) if columns else rows).collect()
+        yield frame
+
+    with connect(database, folder) as connection:
+        schema = to_frame(connection.sql(whole_table(name)).limit(0)).schema
+    return register_io_source(source, schema=schema)
+
+
 def to_frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    return _with_known_types(relation).pl()
+
+
+def _with_known_types(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     """Types that Polars lacks come as text."""
     casts = ["::VARCHAR" * bool(_FOREIGN_TYPES.search(str(kind))) for kind in relation.types]
     if any(casts):
@@ -50,7 +74,7 @@ def to_frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
         relation = relation.select(
             ", ".join(f"#{place}{cast} AS {_quoted(name)}" for place, (cast, name) in columns)
         )
-    return relation.pl()
+    return relation
 
 
 def whole_table(name: str) -> str:

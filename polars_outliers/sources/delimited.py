@@ -1,4 +1,4 @@
-"""Find the table in a CSV file. Every cell stays text."""
+"""Find the table in a CSV file, or among a sheet's cells. Every cell stays text."""
 
 import re
 import shutil
@@ -40,13 +40,20 @@ def read_cells(path: Path, spelling: Spelling, notes: list[str]) -> tuple[pl.Dat
             f"{path} is not a well-formed CSV file: {str(error).strip().splitlines()[0]}. "
             "Look for a stray quote or separator."
         ) from error
+    return table_in(cells, path, spelling, notes)[0], separator
+
+
+def table_in(
+    cells: pl.DataFrame, path: Path, spelling: Spelling, notes: list[str]
+) -> tuple[pl.DataFrame, list[int]]:
+    """Also where in `cells` each of its columns was."""
     cell = pl.all()
     padded = cells.select(
         (cell.str.starts_with(" ") | cell.str.ends_with(" ") | (cell == "")).any()
     )
     trimmed = pl.col(column.name for column in padded if column.item()).str.strip_chars()
     cells = cells.with_columns(pl.when(trimmed != "").then(trimmed))
-    return _below_header(cells, path, spelling, notes), separator
+    return _below_header(cells, path, spelling, notes)
 
 
 def _as_utf8(path: Path, encoding: str, folder: Path) -> Path:
@@ -89,11 +96,11 @@ def _parse(path: Path, spelling: Spelling) -> tuple[pl.DataFrame, str]:
 
 def _below_header(
     cells: pl.DataFrame, path: Path, spelling: Spelling, notes: list[str]
-) -> pl.DataFrame:
+) -> tuple[pl.DataFrame, list[int]]:
     if all(column.has_nulls() for column in cells):
         cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
     if cells.is_empty():
-        return pl.DataFrame()
+        return pl.DataFrame(), []
     top = cells.head(_SAMPLE_ROWS).rows()
     # A header's first cell is empty above a column of row numbers.
     counts = [1 + sum(cell is not None for cell in row[1:]) for row in top]
@@ -121,10 +128,11 @@ def _below_header(
                 f"{[cell for cell in body.row(rows[0]) if cell]}. Quote values that hold the "
                 "separator, or give separator or skip_rows."
             )
-    named: dict[str, pl.Series] = {}
+    named: dict[str, int] = {}
     for number, (name, column) in enumerate(zip(header, body, strict=True)):
         if name in named:
             raise SourceError(f"{path} has two columns named {name!r}. Rename one.")
         if name or column.null_count() < len(column):
-            named[name or (f"column_{number + 1}" if number else "")] = column
-    return pl.DataFrame([column.alias(name) for name, column in named.items()])
+            named[name or (f"column_{number + 1}" if number else "")] = number
+    columns = [body.to_series(number).alias(name) for name, number in named.items()]
+    return pl.DataFrame(columns), list(named.values())

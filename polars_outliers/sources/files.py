@@ -3,8 +3,8 @@
 import glob
 import os
 from itertools import takewhile
-from pathlib import Path
-from typing import NamedTuple
+from pathlib import Path, PurePath
+from typing import NamedTuple, TypeVar
 
 from polars_outliers.errors import SourceError
 from polars_outliers.sources.table_formats import with_whole_tables
@@ -14,6 +14,8 @@ _FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+P = TypeVar("P", bound=PurePath)
 
 
 class Found(NamedTuple):
@@ -21,8 +23,12 @@ class Found(NamedTuple):
     root: Path  # the folder that the source names, or in which its file or first wildcard is
 
 
-def format_of(path: Path) -> str | None:
-    return _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+def format_of(path: PurePath) -> str | None:
+    return _FORMATS.get(os.path.splitext(path.name.lower().removesuffix(".gz"))[1])
+
+
+def is_workbook(path: PurePath) -> bool:
+    return path.suffix.lower() in _WORKBOOKS and not path.name.startswith("~$")  # Excel's lock
 
 
 def as_path(folder: Path, name: str) -> Path:
@@ -47,20 +53,25 @@ def find_files(folder: Path, source: str, notes: list[str]) -> Found:
     else:
         plain = takewhile(lambda part: not glob.has_magic(part), as_path(Path(), source).parts)
         root = named if os.path.isdir(named) else folder.joinpath(*plain)
-        matches = _without_working_folders(matches, root, named, notes)
+        matches = without_working_folders(matches, root, named, notes)
         found = with_whole_tables([named] * os.path.isdir(named) + matches)
     if not found:
         raise SourceError(f"No file matches {named}.")
-    if not (tables := [path for path in found if format_of(path) or path.is_dir()]):
+    return Found(tables_among(found), root)
+
+
+def tables_among(paths: list[P]) -> list[P]:
+    """A workbook beside other tables is more often a report on them than one of them."""
+    tables = [one for one in paths if format_of(one) or (isinstance(one, Path) and one.is_dir())]
+    if not (tables := tables or list(filter(is_workbook, paths))):
         raise SourceError(
-            f"{found[0]} is in no format that can be read. Use {', '.join(_FORMATS)} files."
+            f"{paths[0].name} is in no format that can be read. "
+            f"Use {', '.join([*_FORMATS, *_WORKBOOKS])} files."
         )
-    return Found(tables, root)
+    return tables
 
 
-def _without_working_folders(
-    paths: list[Path], root: Path, named: Path, notes: list[str]
-) -> list[Path]:
+def without_working_folders(paths: list[P], root: P, named: P, notes: list[str]) -> list[P]:
     """Spark and its kin keep logs and unfinished files in folders such as _temporary."""
     asked_for = [part for part in named.parts[len(root.parts) :] if part.startswith("_")]
     kept, skipped = [], set()

@@ -24,12 +24,14 @@ def join(parts: list[Part], needs: Needs, spelling: Spelling, notes: list[str]) 
         for dtype, holders in by_type(parts, name).items():
             if role is Need.TIME and dtype.is_numeric():
                 _numbers_to_times(holders, name, spelling.date_format)
-        error = _to_one_type(by_type(parts, name), name, role)
-        if not (error := mixed.get(name, error)):
+        types = by_type(parts, name)
+        is_retyped = needs.is_check and role is Need.VALUE and len(types) > 1
+        if not (error := mixed.get(name, _to_one_type(types, name, role))):
             continue
-        if role:
+        if role and not (needs.takes_any and is_retyped):
             raise MixedError(f"{error} Correct that first.")
-        notes.append(f"{error} It is not judged.")
+        if not needs.takes_any:
+            notes.append(f"{error} It is not judged.")
     if all(part.is_text for part in parts):
         rows = [part.rows for part in parts if isinstance(part.rows, pl.DataFrame)]
         return pl.concat(rows, how="diagonal_relaxed", rechunk=len(rows) > 1).lazy()

@@ -1,15 +1,16 @@
 """Columns from key=value folders. A file's own column goes before a folder of that name."""
 
+from functools import cache
 from itertools import groupby
-from pathlib import Path
+from pathlib import PurePath
 from urllib.parse import unquote
 
 import polars as pl
 import polars.selectors as cs
 
 from polars_outliers.columns.roles import is_text
-from polars_outliers.sources.parts import Need, Needs, Part, by_type
-from polars_outliers.sources.retyping import retype
+from polars_outliers.sources.parts import Need, Needs, Part, Storage, by_type
+from polars_outliers.sources.retyping import is_ready, retype
 from polars_outliers.sources.spelling import Spelling, plain_name
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -17,14 +18,14 @@ Keys = dict[str, str | None]
 
 
 def with_partitions(
-    parts: dict[Path, Part], root: Path, needs: Needs, spelling: Spelling
+    parts: dict[PurePath, Part], root: PurePath, needs: Needs, spelling: Spelling, storage: Storage
 ) -> list[Part]:
     roles = {plain_name(name): role for name, role in needs.roles.items()}
-    wanted: dict[Path, Keys] = {}
+    wanted: dict[PurePath, Keys] = {}
     for path, part in parts.items():
         keys, usual = _keys(path.parts[:-1]), _keys(path.parts[len(root.parts) : -1])
         if needs.is_check:  # another set of columns would make every known finding a new one
-            usual = keys if _is_parquet(path, part) else {}
+            usual = keys if part.parquet else {}
         own = set(map(plain_name, part.schema)) if keys else set()
         wanted[path] = {
             key: text
@@ -39,32 +40,37 @@ def with_partitions(
         typed = texts if stays_text else _typed(texts, spelling)
         types[key], values[key] = typed.dtype, dict(zip(texts, typed, strict=True))
 
-    def layout(path: Path) -> object:
+    @cache
+    def role_of(name: str) -> Need | None:
+        return roles.get(plain_name(name))
+
+    def layout(path: PurePath) -> object:
         """Equal for files that one scan can read, which then skips those that a filter rules out.
 
         Polars reads all folders of a path, over any column of that name, and 1-2-2026 day first.
         """
         part, mine, keys = parts[path], wanted[path], _keys(path.parts[:-1])
+        if not part.parquet:
+            return None
+        if not mine:  # each file may have its own spelling, or count time in its own unit
+            is_typed = all(is_ready(dtype, role_of(name)) for name, dtype in part.schema.items())
+            return (list(part.schema.items()),) if is_typed else None
         is_clear = sum("=" in name for name in path.parts) == len(keys.keys() - part.schema.keys())
         is_plain = all(_is_plain(text, values[key][text]) for key, text in mine.items())
-        fits = mine and is_clear and is_plain and _is_parquet(path, part)
-        return (part.schema, list(keys), list(mine)) if fits else None
+        return (part.schema, list(keys), list(mine)) if is_clear and is_plain else None
 
     result = []
-    for shared, paths in groupby(parts, layout):
+    for shared, group in groupby(parts, layout):
+        paths = list(group)
         if shared:
-            first, *others = paths
-            result.append(_scan([first, *others], {key: types[key] for key in wanted[first]}))
+            own_types = {key: types[key] for key in wanted[paths[0]]}
+            result.append(_scan([parts[path] for path in paths], paths[0], own_types, storage))
             continue
         for path in paths:
             for key, text in wanted[path].items():
                 parts[path].compute(key, pl.lit(values[key][text]), types[key])
             result.append(parts[path])
     return result
-
-
-def _is_parquet(path: Path, part: Part) -> bool:
-    return not (part.is_text or path.is_dir())
 
 
 def _keys(folders: tuple[str, ...]) -> Keys:
@@ -86,8 +92,16 @@ def _is_plain(text: str | None, value: object) -> bool:
     return text is None or isinstance(value, int) or text == str(value)
 
 
-def _scan(paths: list[Path], types: dict[str, pl.DataType]) -> Part:
-    schema = dict.fromkeys(_keys(paths[0].parts[:-1]), pl.String()) | types
-    rows = pl.scan_parquet(paths, glob=False, hive_partitioning=True, hive_schema=schema)
-    more = f" (and {len(paths) - 1:,} more)" * (len(paths) > 1)
-    return Part(f"{paths[0]}{more}", rows.drop(cs.by_name(schema.keys() - types.keys())))
+def _scan(
+    parts: list[Part], first: PurePath, types: dict[str, pl.DataType], storage: Storage
+) -> Part:
+    schema = dict.fromkeys(_keys(first.parts[:-1]), pl.String()) | types if types else {}
+    rows = pl.scan_parquet(
+        [str(part.parquet) for part in parts],
+        glob=False,
+        hive_partitioning=bool(types),
+        hive_schema=schema or None,
+        storage_options=storage,
+    )
+    more = f" (and {len(parts) - 1:,} more)" * (len(parts) > 1)
+    return Part(parts[0].origin + more, rows.drop(cs.by_name(schema.keys() - types.keys())))

@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from polars_outliers.columns.names import by_name
+
+Storage = dict[str, str] | None  # an object store's options
 
 
 class Need(Enum):
@@ -22,6 +25,7 @@ class Needs(NamedTuple):
     roles: Mapping[str, Need]
     every_number: bool = False  # the default features are used
     is_check: bool = False  # its history knows a finding by all of its columns
+    takes_any: bool = False  # text is watched too, and a column that changes is a finding
 
 
 @dataclass(eq=False)
@@ -29,7 +33,8 @@ class Part:
     origin: str
     rows: pl.DataFrame | pl.LazyFrame  # only text files are held as a DataFrame
     usual_decimal: str | None = "."  # None with semicolons, which go with either mark
-    with_points: set[str] = field(default_factory=set)  # text that has JSON's own numbers in it
+    with_points: set[str] = field(default_factory=set)  # text with JSON's or a sheet's numbers
+    parquet: Path | str | None = None  # the file, if it is one
     untyped: set[str] = field(init=False)  # text that the file had no other way to store
     schema: dict[str, pl.DataType] = field(init=False)
 

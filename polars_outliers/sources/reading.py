@@ -10,11 +10,12 @@ from pathlib import Path
 import polars as pl
 
 from polars_outliers.errors import SourceError
-from polars_outliers.sources.files import format_of
-from polars_outliers.sources.parts import Part
+from polars_outliers.sources.files import format_of, is_workbook
+from polars_outliers.sources.parts import Part, Storage
 from polars_outliers.sources.retyping import without_total_row
 from polars_outliers.sources.spelling import Spelling
 from polars_outliers.sources.table_formats import scan_delta
+from polars_outliers.sources.workbooks import read_sheet
 
 _DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, pl.exceptions.PanicException)
 
@@ -37,17 +38,41 @@ def read_part(path: Path, spelling: Spelling, notes: list[str]) -> Part:
         if not path.stat().st_size:
             return Part(str(path), pl.DataFrame())
         if format_of(path) == "parquet":
-            return Part(str(path), pl.scan_parquet(path, glob=False, hive_partitioning=False))
+            return parquet_part(path)
+        if is_workbook(path):
+            return _read_workbook(path, spelling, notes)
         return (_read_csv if format_of(path) == "csv" else _read_jsonl)(path, spelling, notes)
+
+
+def parquet_part(file: Path | str, storage: Storage = None) -> Part:
+    rows = pl.scan_parquet(file, glob=False, hive_partitioning=False, storage_options=storage)
+    return Part(str(file), rows, parquet=file)
 
 
 def _read_csv(path: Path, spelling: Spelling, notes: list[str]) -> Part:
     from polars_outliers.sources.delimited import read_cells
 
     cells, separator = read_cells(path, spelling, notes)
+    rows = _without_total(cells, path, spelling, notes)
+    return Part(str(path), rows, usual_decimal=None if separator == ";" else ".")
+
+
+def _read_workbook(path: Path, spelling: Spelling, notes: list[str]) -> Part:
+    from polars_outliers.sources.delimited import table_in
+
+    cells, fractions = read_sheet(path, spelling)
+    cells, places = table_in(cells, path, spelling, notes)
+    points = {name for name, place in zip(cells.columns, places, strict=True) if place in fractions}
+    rows = _without_total(cells, path, spelling, notes)
+    return Part(str(path), rows, usual_decimal=None, with_points=points)
+
+
+def _without_total(
+    cells: pl.DataFrame, path: Path, spelling: Spelling, notes: list[str]
+) -> pl.DataFrame:
     if (rows := without_total_row(cells, spelling)).height < cells.height:
         notes.append(f"{path.name}: skipped the last row, which is a total.")
-    return Part(str(path), rows, usual_decimal=None if separator == ";" else ".")
+    return rows
 
 
 def _read_jsonl(path: Path, spelling: Spelling, notes: list[str]) -> Part:

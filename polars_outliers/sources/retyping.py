@@ -32,6 +32,13 @@ _PLAIN_NUMBER = r"^-?\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?$"
 _WHOLE_FLOAT = r"^-?\d+\.0$"
 
 
+def is_ready(dtype: pl.DataType, need: Need | None) -> bool:
+    """Whether a stored column serves as it is, with no look at all of its values."""
+    if need is Need.TIME:
+        return dtype.is_temporal()
+    return need is not Need.QUANTITY or not is_text(dtype)
+
+
 def retype(parts: list[Part], needs: Needs, spelling: Spelling) -> dict[str, MixedError]:
     """Type each part's text. Returns the columns to be judged that are mixed, and so stay text."""
     marks, mixed = decimal_marks(parts), {}

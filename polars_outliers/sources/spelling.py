@@ -18,11 +18,12 @@ class Spelling:
     date_format: str | None = None
     encoding: str | None = None
     skip_rows: int | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator == "\\t":
             object.__setattr__(self, "separator", "\t")
-        for option in ("separator", "date_format", "encoding"):
+        for option in ("separator", "date_format", "encoding", "sheet"):
             value = getattr(self, option)
             require(option, value, isinstance(value, str | None), "text")
         single = self.separator is None or len(self.separator.encode()) == 1
