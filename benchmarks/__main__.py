@@ -11,6 +11,7 @@ SECTIONS = (
     "neighbours",
     "scale",
     "checks",
+    "night",
     "collective_speed",
     "collective_accuracy",
     "series",

@@ -49,7 +49,7 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("name", ["command.md", "checks.md"])
+@pytest.mark.parametrize("name", ["command.md", "checks.md", "sources.md"])
 def test_commands_in_a_page_run_and_print_what_it_shows(name, shop):
     page = (ROOT / "docs" / name).read_text("utf-8")
     shutil.copytree(ROOT / "sql", "sql")

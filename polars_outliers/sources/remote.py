@@ -29,6 +29,7 @@ def read_parts(
     url: str, storage: Storage, spelling: Spelling, notes: list[str]
 ) -> tuple[dict[PurePath, Part], PurePath]:
     """Each by its URL as a path; and the folder that the source names."""
+    urls: dict[PurePath, str]
     if is_web(url):
         path = PurePosixPath(shown(url))
         urls, root = dict.fromkeys(files.tables_among([path]), url), path.parent
@@ -64,7 +65,9 @@ def _holds(folder: str, pattern: str, storage: Storage) -> bool:
     return False
 
 
-def _find(url: str, storage: Storage, notes: list[str]) -> tuple[dict[PurePath, str], PurePosixPath]:
+def _find(
+    url: str, storage: Storage, notes: list[str]
+) -> tuple[dict[PurePath, str], PurePosixPath]:
     named, is_glob = PurePosixPath(url), glob.has_magic(url)
     steps = list(takewhile(lambda step: not glob.has_magic(step), url.rstrip("/").split("/")))
     folder = "/".join(steps)

@@ -42,7 +42,9 @@ class Source:
         if not isinstance(options, dict) or not all(
             isinstance(value, str | int) for value in options.values()
         ):
-            raise OptionError('storage_options must be a table such as { aws_region = "eu-west-2" }.')
+            raise OptionError(
+                'storage_options must be a table such as { aws_region = "eu-west-2" }.'
+            )
         urls.hide_secrets(str(self.source or self.database), options)
         for option in ("source", "database", "query", "table", "where"):
             value = getattr(self, option)

@@ -63,7 +63,9 @@ def refuse_listed_tables(
             raise _refusal(url.rpartition("/")[0], "DuckLake")
     for entry, (kind, inside) in _SIGNS.items() if data else ():
         sign = f"{entry}/{inside}*"
-        tables = {url.partition(f"/{entry}/")[0] for url in listing if fnmatchcase(url, f"*/{sign}")}
+        tables = {
+            url.partition(f"/{entry}/")[0] for url in listing if fnmatchcase(url, f"*/{sign}")
+        }
         for folder in [*sorted(tables), *(one for one in above if holds(one, sign))]:
             if any(url.startswith(f"{folder}/") for url in data):
                 raise _refusal(folder, kind)

@@ -30,7 +30,7 @@ def _values(path: Path, sheet: str | None, skip_rows: int | None) -> list[list[o
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             if sheet is not None and sheet not in book.sheet_names:
                 advice = suggest(sheet, book.sheet_names, "sheets")
                 raise SourceError(f"{path} has no sheet {sheet!r}. {advice}")
@@ -39,11 +39,12 @@ def _values(path: Path, sheet: str | None, skip_rows: int | None) -> list[list[o
                 for one in book.sheets_metadata
                 if (one.typ, one.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
             ]
-            sheets = map(book.get_sheet_by_name, [sheet] if sheet else visible)
+            names = [sheet] if sheet else visible
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
             filled = [one for one in sheets if one.height]
             if len(filled) > 1:
-                names = ", ".join(repr(one.name) for one in filled)
-                raise SourceError(f"{path} has several sheets: {names}. Give sheet.")
+                listed = ", ".join(repr(one.name) for one in filled)
+                raise SourceError(f"{path} has several sheets: {listed}. Give sheet.")
             rows = filled[0].to_python(skip_empty_area=skip_rows is None) if filled else []
     except CalamineError as error:
         raise SourceError(f"Cannot read the workbook {path}: {error}") from error

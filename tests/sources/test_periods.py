@@ -39,7 +39,9 @@ def test_delta_gives_the_verdicts_of_parquet():
 def test_a_duckdb_table_is_read_once_and_by_period(kind, monkeypatch):
     expected, counts, scan = from_parquet(), [], database.scan_table
     with duckdb.connect("shop.db") as connection:
-        connection.sql(f"CREATE TABLE t AS SELECT * REPLACE (ts::{kind} AS ts) FROM 'plain.parquet'")
+        connection.sql(
+            f"CREATE TABLE t AS SELECT * REPLACE (ts::{kind} AS ts) FROM 'plain.parquet'"
+        )
     assert verdicts(database="shop.db", table="t") == expected
     monkeypatch.setattr(database, "scan_table", lambda *given: counting(scan(*given), counts))
     assert check(MONITOR | {"database": "shop.db", "table": "t"}, as_of=DAYS).code == 1

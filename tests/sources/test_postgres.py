@@ -66,22 +66,32 @@ def test_text_is_typed_with_its_own_rows(url):
 
 @pytest.mark.parametrize("table", ["sales", "zoned", "dated"])
 def test_a_night_asks_once_for_its_columns_and_period(server, table):
-    (url, log), keys = server, {"table": table, "features": ["amount"], "where": "amount > 0"}
+    url, log = server
+    keys = MONITOR | {"database": url, "table": table, "features": ["amount"]}
     before = log.stat().st_size
-    assert check(MONITOR | keys | {"database": url}, as_of=DAYS - 1).code == 0
-    asked = re.findall(r"COPY \((.*)\) TO STDOUT", log.read_text()[before:])
-    print(*("[" + one for one in asked), sep="\n")
-    sent = pl.concat([read(url, query=one) for one in asked if "LIMIT" not in one], how="diagonal")
+    assert check(keys, as_of=DAYS - 1).code == 0
+    asked = re.findall(rf'COPY \((.* FROM "{table}".*)\) TO', log.read_text()[before:])
+    asked = [one for one in asked if not one.endswith(("LIMIT 1", "1 = 0"))]
+    sent = pl.concat([read(url, query=one) for one in asked], how="diagonal")
     assert 84 <= len(sent) / 60 <= 114
     assert str(sent["ts"].min()) > day(DAYS - 114)
     assert "shop" not in sent.columns or sent["shop"].count() <= 60
+
+
+def test_where_reaches_the_server(server):
+    url, log = server
+    assert len(read(url, table="sales", where="id < 17")) == 17
+    assert 'WHERE "id" < 17' in log.read_text()
 
 
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
         ({"query": "SELECT nextval('numbers')"}, "read-only transaction"),
-        ({"query": "WITH gone AS (DELETE FROM sales RETURNING *) SELECT * FROM gone"}, "one SELECT"),
+        (
+            {"query": "WITH gone AS (DELETE FROM sales RETURNING *) SELECT * FROM gone"},
+            "one SELECT",
+        ),
         ({"query": "SELECT 1; COMMIT; DELETE FROM sales"}, "one SELECT"),
         ({"table": "absent"}, "absent"),
         ({"query": "SELECT absent FROM sales"}, "absent"),

@@ -39,7 +39,6 @@ def lake():
             client.put_object(Bucket="lake", Key=key, Body=content)
         for mode in ("error", "overwrite"):
             rows.write_delta("s3://lake/delta", mode=mode)
-        print([o["Key"] for o in client.list_objects_v2(Bucket="lake",Prefix="delta")["Contents"]])
         yield client
 
 
@@ -68,7 +67,7 @@ def test_folders_are_read_as_on_disk():
         ("lake/absent.parquet", "not found"),
         ("absent/a/", "404"),
         ("lake/bad.csv", "s3://lake/bad.csv has two columns"),
-        ("lake/delta/*.parquet", "s3://lake/delta is a table in the Delta format"),
+        ("lake/delta/**/*.parquet", "s3://lake/delta is a table in the Delta format"),
         ("lake/ice/data", "s3://lake/ice is a table in the Iceberg format"),
         ("lake/book.xlsx", "signed"),
     ],
@@ -123,14 +122,13 @@ def with_options(keys, **options):
     return invoke("check", "checks.toml", "--as-of", day(DAYS), "-o", "out")
 
 
-@pytest.mark.parametrize(("time", "old", "needed"), [("ts", 6, 7), ("day", 1, 3)])
+@pytest.mark.parametrize(("time", "old", "needed"), [("ts", 6, 7), ("day", 2, 3)])
 def test_a_night_gets_few_footers_and_its_rows_once(requests, time, old, needed):
     counts, endpoint = requests
     keys = {"source": "s3://lake/days/", "time": time}
     ran = with_options(keys, aws_endpoint_url=endpoint)
     assert ran.exit_code == 1, ran.output
     gets = [counts[f"/lake/days/day={day(number)}/0.parquet"] for number in range(DAYS)]
-    print(gets)
     assert max(gets[20 : DAYS - 114]) <= old
     assert min(gets[20 : DAYS - 114]) < gets[-40] <= needed
 

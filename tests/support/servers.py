@@ -25,7 +25,9 @@ def program(name):
 
 def free_ports(count):
     with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
         return [one.getsockname()[1] for one in sockets]
 
 
@@ -61,7 +63,9 @@ def postgres():
         if user:
             shutil.chown(folder, user)
         setup = "-D data -U tester -A password --pwfile password -E UTF8 --locale C --no-sync"
-        subprocess.run([initdb, *setup.split()], cwd=folder, user=user, check=True, capture_output=True)
+        subprocess.run(
+            [initdb, *setup.split()], cwd=folder, user=user, check=True, capture_output=True
+        )
         url = f"postgresql://tester:{quote(PASSWORD, safe='')}@127.0.0.1:{port}/postgres"
         options = f"-D data -h 127.0.0.1 -p {port} -k {folder} -F -c log_statement=all"
         command = [program("postgres"), *options.split()]
@@ -99,7 +103,12 @@ def s3():
             *(weed, "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
             *("-s3.config=s3.json", "-s3.port.iceberg=0", "-master.telemetry=false"),
             *("-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=32"),
-            *("-volume.minFreeSpace=0", *map("{}={}".format, flags, ports)),
+            *(
+                "-volume.minFreeSpace=0",
+                
+                
+                *map("{}={}".format, flags, ports),
+            ),
         ]
         config = Config(signature_version="s3v4", retries={"total_max_attempts": 1})
         with closing(boto3.Session().client("s3", "us-east-1", config=config)) as client:

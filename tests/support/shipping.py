@@ -16,7 +16,9 @@ def sales():
 
 
 def by_day(rows):
-    days = rows.with_columns(day=pl.col("ts").dt.date()).partition_by("day", include_key=False, as_dict=True)
+    days = rows.with_columns(day=pl.col("ts").dt.date()).partition_by(
+        "day", include_key=False, as_dict=True
+    )
     return {f"day={day}/0.parquet": part for (day,), part in days.items()}
 
 
