@@ -30,7 +30,7 @@ def hide_secrets(url: str, options: Mapping[str, object]) -> None:
     pairs = [pair.partition("=")[::2] for pair in query.split("&")] + list(options.items())
     secrets = [str(value) for key, value in pairs if _SECRET_KEY.search(key)]
     secrets += [_login(address).partition(":")[2], url.partition("?")[2] * is_web(url)]
-    for secret in secrets:
+    for secret in {*secrets} - {"true", "false", "True", "False"}:  # as for aws_skip_signature
         hide(secret)
         hide(unquote(secret))
 

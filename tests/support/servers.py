@@ -105,8 +105,6 @@ def s3():
             *("-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=32"),
             *(
                 "-volume.minFreeSpace=0",
-                
-                
                 *map("{}={}".format, flags, ports),
             ),
         ]
