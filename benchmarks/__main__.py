@@ -11,7 +11,7 @@ SECTIONS = (
     "neighbours",
     "scale",
     "checks",
-    "night",
+    "nightly",
     "collective_speed",
     "collective_accuracy",
     "series",

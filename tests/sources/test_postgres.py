@@ -13,8 +13,8 @@ from adbc_driver_postgresql import dbapi
 from polars_outliers.errors import OutliersError
 from polars_outliers.sources.parts import Need, Needs
 from polars_outliers.sources.source import Source
-from tests.support import servers
 from tests.support.running import check, day, invoke
+from tests.support.servers import PASSWORD, postgres
 from tests.support.shipping import DAYS, MONITOR, from_parquet, sales, verdicts
 
 SETUP = """
@@ -29,7 +29,7 @@ CREATE TABLE odd AS SELECT '2026-03-01 12:00+02'::timestamptz AS "When", 1e-12::
 
 @pytest.fixture(scope="module")
 def server():
-    with servers.postgres() as (url, log):
+    with postgres() as (url, log):
         with dbapi.connect(url, autocommit=True) as connection, connection.cursor() as cursor:
             cursor.adbc_ingest("sales", sales().to_arrow())
             for statement in SETUP.split(";"):
@@ -114,7 +114,7 @@ def test_scan_and_init(url, monkeypatch):
 
 @pytest.mark.parametrize(
     ("password", "code"),
-    [(quote(servers.PASSWORD, safe=""), 1), ("wrong%2Fs3cr", 2), ("s3cr%zz", 2), ("a b/s3cr", 2)],
+    [(quote(PASSWORD, safe=""), 1), ("wrong%2Fs3cr", 2), ("s3cr%zz", 2), ("a b/s3cr", 2)],
 )
 def test_no_password_is_shown_or_kept(url, password, code):
     url = f"postgresql://tester:{password}@{url.rpartition('@')[2]}"

@@ -14,9 +14,9 @@ import polars as pl
 import pytest
 
 from polars_outliers.errors import SourceError
-from tests.support import servers
 from tests.support.reading import read
 from tests.support.running import check, day, invoke, write_checks
+from tests.support.servers import KEY, SECRET, s3
 from tests.support.shipping import DAYS, MONITOR, by_day, from_parquet, sales, verdicts
 
 
@@ -27,7 +27,7 @@ def parquet(rows):
 
 @pytest.fixture(scope="module", autouse=True)
 def lake():
-    with servers.s3() as client:
+    with s3() as client:
         rows, one = sales(), parquet(pl.DataFrame({"x": [1]}))
         text = "Sales\r\n\r\n" + rows.write_csv(separator=";", decimal_comma=True)
         files = {f"days/{name}": parquet(part) for name, part in by_day(rows).items()}
@@ -115,7 +115,7 @@ def requests():
 def with_options(keys, **options):
     write_checks(MONITOR | keys)
     options = {"aws_endpoint_url": os.environ["AWS_ENDPOINT_URL"], **options}
-    options = {"aws_access_key_id": servers.KEY, "aws_secret_access_key": servers.SECRET} | options
+    options = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET} | options
     with Path("checks.toml").open("a") as file:
         file.write("\n[check.storage_options]\naws_region = 'us-east-1'\naws_allow_http = true\n")
         file.writelines(f"{key} = '{value}'\n" for key, value in options.items())

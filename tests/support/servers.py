@@ -77,7 +77,6 @@ def postgres():
 def s3():
     """A client for the bucket `lake`. Meanwhile the environment leads there, and nowhere else."""
     import boto3
-    from botocore.config import Config
 
     weed, ports = program("weed"), free_ports(8)
     endpoint = f"http://127.0.0.1:{ports[0]}"
@@ -108,7 +107,7 @@ def s3():
                 *map("{}={}".format, flags, ports),
             ),
         ]
-        config = Config(signature_version="s3v4", retries={"total_max_attempts": 1})
+        config = boto3.session.Config(signature_version="s3v4", retries={"total_max_attempts": 1})
         with closing(boto3.Session().client("s3", "us-east-1", config=config)) as client:
 
             def is_ready():

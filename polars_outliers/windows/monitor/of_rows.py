@@ -27,7 +27,7 @@ from polars_outliers.windows.usual.lanes import COUNT, PLAIN, Rules
 REPEATED_BY = "share repeated by"
 # At least from none to 0.4%, or from 50% to 56%.
 _MORE = Rules(PLAIN, least=0.06, is_fault=True, longest_upper_tail=1.5, side=1)
-_LEAST_IN_VOLUME = 0.15  # in logarithms: even a timetable moves that much around a holiday
+_LEAST_IN_VOLUME = 0.19  # in logarithms: even a timetable moves that much around a holiday
 _MOST_REGULAR_COPIES = 0.5
 _LEAST_MOVE = 0.03  # of a window: 43 minutes of a day
 _SEGMENT_COVERS = 0.9
@@ -78,7 +78,8 @@ def duplicates(judge: Judge, measures: Measures, expected_rows: Floats) -> Itera
         )
         yield explained(
             only_where(found, is_more & pl.Series(repeated[cells] >= 3)).with_columns(
-                share=pl.col("observed") - usual
+                share=pl.col("observed") - usual,
+                surge=surge[cells] if likeness == "content" else None,
             ),
             partial(_copies_reason, _BUT_FOR[likeness]),
         )
@@ -86,7 +87,9 @@ def duplicates(judge: Judge, measures: Measures, expected_rows: Floats) -> Itera
 
 def _copies_reason(but_for: str, row: dict[str, Any]) -> str:
     now, usual = percent(row["observed"]), percent(row["expected"])
-    return f"{now} of rows repeat another{but_for}, usually {usual}"
+    has_no_more_rows = row["surge"] is not None and row["surge"] < 1 + row["share"] / 3
+    hint = ", with no more rows than usual, as if a column lost detail" * has_no_more_rows
+    return f"{now} of rows repeat another{but_for}, usually {usual}{hint}"
 
 
 def nulls(judge: Judge, measures: Measures, watched: Watched) -> Iterator[pl.DataFrame]:
