@@ -16,7 +16,7 @@ from benchmarks.harness import DATA, has_data, header, row, seconds
 from trials.replay import INCIDENTS, replay, write_check
 
 FIRST, DAYS = date(2025, 1, 1), 365
-NEEDED = 98  # days: a check remembers 84 to 112
+NEEDED = 154  # days, on this night: a check remembers 140 to 168
 COUNTRIES = pl.Series(["GB", "DE", "FR", "US", "ES", "IT", "NL", "PL"])
 
 

@@ -23,7 +23,7 @@ from tests.support.shipping import DAYS, MONITOR, by_day, footer_only, from_parq
 def test_a_night_reads_no_rows_of_old_files(time, mark):
     for number, (name, rows) in enumerate(by_day(sales()).items()):
         write(path := Path("in", name.replace("=", mark)), rows)
-        if 20 <= number < DAYS - 114:  # the first files show that there are rows at all
+        if 20 <= number < DAYS - 170:  # the first files show that there are rows at all
             path.write_bytes(footer_only(path.read_bytes()))
     ran = check(MONITOR | {"source": "in", "time": time, "where": "shop = 'a'"}, as_of=DAYS)
     assert ran.code == 1, ran.output
@@ -45,7 +45,7 @@ def test_a_duckdb_table_is_read_once_and_by_period(kind, monkeypatch):
     assert verdicts(database="shop.db", table="t") == expected
     monkeypatch.setattr(database, "scan_table", lambda *given: counting(scan(*given), counts))
     assert check(MONITOR | {"database": "shop.db", "table": "t"}, as_of=DAYS).code == 1
-    assert 84 <= sum(counts) / 60 <= 114
+    assert 140 <= sum(counts) / 60 <= 170
     duckdb.connect("shop.db").close()  # a writer is not locked out
 
 

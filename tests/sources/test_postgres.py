@@ -73,8 +73,8 @@ def test_a_night_asks_once_for_its_columns_and_period(server, table):
     asked = re.findall(rf'COPY \((.* FROM "{table}".*)\) TO', log.read_text()[before:])
     asked = [one for one in asked if not one.endswith(("LIMIT 1", "1 = 0"))]
     sent = pl.concat([read(url, query=one) for one in asked], how="diagonal")
-    assert 84 <= len(sent) / 60 <= 114
-    assert str(sent["ts"].min()) > day(DAYS - 114)
+    assert 140 <= len(sent) / 60 <= 170
+    assert str(sent["ts"].min()) > day(DAYS - 170)
     assert "shop" not in sent.columns or sent["shop"].count() <= 60
 
 
@@ -106,7 +106,7 @@ def test_a_bad_query_is_refused_and_changes_nothing(url, keys, cause):
 def test_scan_and_init(url, monkeypatch):
     monkeypatch.setenv("SHOP", url)
     where = ["--table", "Shop.Sales", "--where", "shop = 'a'"]
-    assert "of 4,500 rows flagged" in invoke("scan", url, "-m", "knn", *where).output
+    assert "of 6,000 rows flagged" in invoke("scan", url, "-m", "knn", *where).output
     assert invoke("init", "${SHOP}", *where).exit_code == 0
     assert "shop = 'a'" in Path("checks.toml").read_text()
     assert invoke("check", "checks.toml", "--as-of", day(DAYS)).exit_code == 1

@@ -78,7 +78,7 @@ def test_a_refusal_names_its_cause(name, cause):
 
 
 def test_scan_and_init():
-    assert "of 9,000 rows flagged" in invoke("scan", "s3://lake/days", "-m", "knn").output
+    assert "of 12,000 rows flagged" in invoke("scan", "s3://lake/days", "-m", "knn").output
     assert invoke("init", "s3://lake/days/").exit_code == 0
     assert invoke("check", "checks.toml", "--as-of", day(DAYS)).exit_code == 1
 
@@ -129,8 +129,8 @@ def test_a_night_gets_few_footers_and_its_rows_once(requests, time, old, needed)
     ran = with_options(keys, aws_endpoint_url=endpoint)
     assert ran.exit_code == 1, ran.output
     gets = [counts[f"/lake/days/day={day(number)}/0.parquet"] for number in range(DAYS)]
-    assert max(gets[20 : DAYS - 114]) <= old
-    assert min(gets[20 : DAYS - 114]) < gets[-40] <= needed
+    assert max(gets[20 : DAYS - 170]) <= old
+    assert min(gets[20 : DAYS - 170]) < gets[-40] <= needed
 
 
 def test_no_key_or_signature_is_shown_or_kept(lake):

@@ -4,7 +4,7 @@ import polars as pl
 
 from tests.support.running import changed, check, feed
 
-DAYS = 150
+DAYS = 200
 MONITOR = {"method": "monitor", "time": "ts", "every": "1d"}
 STRANGE_ROWS = {"method": "knn", "features": ["amount"], "max_count": 0, "id": ["id"]}
 STRANGE_ROWS |= {"time": "ts", "every": "1d", "baseline": "4w"}
