@@ -1,7 +1,7 @@
 """Run one check, and set its findings against its history."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 from itertools import compress, islice
@@ -11,6 +11,7 @@ import polars as pl
 from polars_outliers.checks.judging import bind_rule, judge, judge_periods
 from polars_outliers.checks.outcome import Outcome, Status, without, worst
 from polars_outliers.checks.schedule import Period, Timeline
+from polars_outliers.columns.names import by_name
 from polars_outliers.columns.results import SINCE
 from polars_outliers.command.config import Check
 from polars_outliers.command.history import outbox, schemas
@@ -85,7 +86,9 @@ class CheckRun:
                 )
                 if len(self._outcomes) > 1 and fails:
                     count = f"{len(seen):,} finding{'s' * (len(seen) > 1)}"
-                    outcome = replace(outcome, period="", verdict=f"{count} in {len(self._outcomes):,} periods")
+                    outcome = replace(
+                        outcome, period="", verdict=f"{count} in {len(self._outcomes):,} periods"
+                    )
             result.outcome = outcome
             result.lives = [
                 life._replace(
@@ -118,7 +121,7 @@ class CheckRun:
         check, lives = self._check, Lives(self._history, self._check.name)
         rule, schedule = check.rule, check.schedule
         self.result.subject = str(rule)
-        rows, self.result.notes, _ = check.read()
+        rows, self.result.notes, lacking = check.read()
         schema = rows.collect_schema()
         bound = bind_rule(rule, schema, bool(schedule))
         if not schedule:
@@ -138,6 +141,9 @@ class CheckRun:
             rewritten = self._rewrites.find(
                 rows, bound.reads, timeline, Period(due[-1].start, due[0].end)
             )
+        if bound.aspects and not rule.features and (gone := self._gone(rows, lacking, timeline)):
+            rows = rows.drop(map(by_name, gone))
+            bound = bind_rule(rule, schema := rows.collect_schema(), True)
         episodes = lives.episodes(_LASTING * timeline.clock.length)
         outcomes = list(
             judge_periods(rule, bound, rows, timeline, due + rewritten, changes, episodes)
@@ -153,6 +159,15 @@ class CheckRun:
             self._differences = self._schemas.compare(schema, named, lives.accepted)
             outcomes[0] = schemas.with_differences(outcomes[0], self._differences, timeline, due[0])
         return outcomes[: len(due)] + again
+
+    def _gone(self, rows: pl.LazyFrame, lacking: Iterable[str], timeline: Timeline) -> list[str]:
+        """Of the columns that some file lacks, those with no value in the latest rows."""
+        names, start = list(lacking), self._rewrites.latest_filled
+        if not names or start is None:
+            return []
+        latest = rows.filter(timeline.within(Period(start, self._period_end)))
+        counts = latest.select(by_name(name).count() for name in names).collect().row(0)
+        return [name for name, count in zip(names, counts, strict=True) if not count]
 
     def _periods_due(self, timeline: Timeline, as_of: datetime) -> list[Period]:
         """The last one, and those that earlier runs missed."""

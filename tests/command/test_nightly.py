@@ -371,3 +371,14 @@ def test_defaults_reach_the_checks_that_can_use_them_and_variables_are_filled_in
     monkeypatch.setenv("FEED", "data")
     ran = night(43)
     assert (ran.code, [one["name"] for one in ran.checks]) == (0, ["feed ${FEED}", "rows"])
+
+
+def test_a_column_that_the_latest_file_lacks_is_gone():
+    Path("in").mkdir()
+    ORDERS.filter(NUMBER < 40).write_parquet("in/1.parquet")
+    assert check(MONITOR | {"source": "in"}, as_of=40).code == 0
+    ORDERS.filter(NUMBER >= 40).drop("price").write_parquet("in/2.parquet")
+    ran = night(41)
+    assert "the column price is gone" in ran.output
+    accept(ran)
+    assert night(42).only["findings"] == []

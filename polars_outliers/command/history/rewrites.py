@@ -57,6 +57,10 @@ class Rewrites:
         ]
         return [Period(one.start, timeline.ceiling(one.start + 1)) for one in changed]
 
+    @property
+    def latest_filled(self) -> int | None:
+        return max((one.start for one in self.windows + self._others if one.n_rows), default=None)
+
     def store(self) -> None:
         rows = ((self._name, *window) for window in self.windows + self._others)
         self._db.executemany("INSERT OR REPLACE INTO windows VALUES (?, ?, ?, ?, ?)", rows)

@@ -26,7 +26,7 @@ from polars_outliers.windows.usual.lanes import FEWEST_POINTS, PLAIN, Rules
 
 _LEAST_FACTOR, _LEAST_IN_A_SEGMENT = 1.1, 3.0
 _SEGMENT_DOUBT = 1.4
-_FEWEST_OF_ITS_ROWS = 0.33
+_LEAST_OF_ITS_SHARE = 0.33
 _STEADY = 0.7  # of the earlier windows, for a segment to be judged
 _MOST_OF_THE_ROWS = 0.85  # past this, a segment is the whole table
 _BULK_ROWS, _BULK_SHARE, STUCK_SHARE = 4, 0.008, 0.15
@@ -108,10 +108,11 @@ def _in_segments(
     is_steady = lanes.positions[places] >= _STEADY * (
         filled[cells[places]] - filled[cells[lanes.starts[lanes.ids[places]]]]
     )
-    # A segment with far fewer rows than usual may have another mix of them.
-    before = np.cumsum(rows) - rows
-    earlier_rows = (before - lanes.per_row(before[lanes.starts]))[places]
-    is_steady &= rows[places] * lanes.positions[places] >= _FEWEST_OF_ITS_ROWS * earlier_rows
+    # A segment with far less than its usual share may have another mix of rows.
+    shares = rows / points["of"].to_numpy()
+    before = np.cumsum(shares) - shares
+    earlier = (before - lanes.per_row(before[lanes.starts]))[places]
+    is_steady &= shares[places] * lanes.positions[places] >= _LEAST_OF_ITS_SHARE * earlier
     found = found.hstack(
         points[places].select(segment=segment_of(category), share=pl.col("n") / pl.col("of"))
     ).filter(is_steady)

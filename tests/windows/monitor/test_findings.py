@@ -259,7 +259,14 @@ def test_a_few_rows_in_another_unit_are_told_as_such():
 
 
 def test_two_incidents_on_one_day_hide_neither():
-    rows = changed(50, sku=pl.col("sku").str.to_lowercase()).filter(~DAY.is_in(days(50)) | (COUNTRY != "France"))
-    assert set(monitor(rows).select("kind", "column").rows()) == {("format", "sku"), ("lost_value", "country")}
-    rows = changed(50, where=COUNTRY == "Germany", price=PRICE * 100).filter(~DAY.is_in(days(50)) | some(0.2))
+    rows = changed(50, sku=pl.col("sku").str.to_lowercase()).filter(
+        ~DAY.is_in(days(50)) | (COUNTRY != "France")
+    )
+    assert set(monitor(rows).select("kind", "column").rows()) == {
+        ("format", "sku"),
+        ("lost_value", "country"),
+    }
+    rows = changed(50, where=COUNTRY == "Germany", price=PRICE * 100).filter(
+        ~DAY.is_in(days(50)) | some(0.2)
+    )
     assert set(monitor(rows)["kind"]) == {"volume", "scale"}
