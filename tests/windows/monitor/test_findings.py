@@ -148,6 +148,49 @@ def test_measurements_are_those_of_a_plain_group_by():
     assert flagged.equals(monitor(rows))
 
 
+GERMAN = COUNTRY == "Germany"
+
+
+@pytest.mark.parametrize(
+    ("rows", "kind", "plain"),
+    [
+        (
+            changed(50, where=GERMAN, price=PRICE * 100),
+            "scale",
+            PRICE.filter(GERMAN).log().mean().exp(),
+        ),
+        (changed(50, where=some(0.2), price=-1), "sentinel", (PRICE == -1).mean()),
+        (ROWS.filter(~DAY.is_in(days(50)) | ~GERMAN), "lost_value", GERMAN.mean()),
+        (changed(50, where=some(0.4), country=pl.lit("Germany")), "distribution", GERMAN.mean()),
+        (ROWS.filter(~DAY.is_in(days(50)) | (COUNTRY != "UK") | some(0.1)), "volume", None),
+        (
+            changed(50, sku=pl.col("sku").str.to_lowercase()),
+            "format",
+            pl.col("sku").str.starts_with("s").mean(),
+        ),
+    ],
+)
+def test_metrics_have_the_whole_lane_of_a_finding(rows, kind, plain):
+    metrics = monitor(rows, output="metrics")
+    found = metrics.filter("is_outlier")
+    assert found["kind"].to_list() == [kind]
+    assert found.select(monitor(rows).columns).equals(monitor(rows))
+    lane = metrics.join(found, ["column", "metric", "segment"], "semi", nulls_equal=True)
+    assert nights(lane) == list(range(60))
+    plain = (COUNTRY == "UK").sum() if plain is None else plain
+    wanted = rows.group_by(DAY).agg(wanted=plain).sort("ts")["wanted"]
+    # A typical size is a robust mean.
+    tolerance = 0.25 if kind == "scale" else 1e-6
+    np.testing.assert_allclose(lane.sort("window_start")["observed"], wanted, tolerance, 1e-9)
+
+
+def test_two_faults_in_a_window_are_the_same_findings_among_the_metrics():
+    rows = changed(50, price=PRICE * 100).filter(~DAY.is_in(days(50)) | ~GERMAN)
+    found = monitor(rows)
+    assert set(found["kind"]) == {"scale", "lost_value"}
+    assert monitor(rows, output="metrics").filter("is_outlier").select(found.columns).equals(found)
+
+
 def test_clean_feeds_are_quiet():
     for name, rows, options in clean_feeds(70, seed=5):
         found = [day for day in nights(monitor(rows, **options)) if day > 31]
@@ -213,3 +256,17 @@ def test_columns_that_follow_the_calendar_or_the_day_are_quiet():
 def test_a_few_rows_in_another_unit_are_told_as_such():
     (reason,) = monitor(changed(50, where=some(0.1), price=PRICE * 100))["outlier_reason"]
     assert "the highest 5% of price is about" in reason
+
+
+def test_two_incidents_on_one_day_hide_neither():
+    rows = changed(50, sku=pl.col("sku").str.to_lowercase()).filter(
+        ~DAY.is_in(days(50)) | (COUNTRY != "France")
+    )
+    assert set(monitor(rows).select("kind", "column").rows()) == {
+        ("format", "sku"),
+        ("lost_value", "country"),
+    }
+    rows = changed(50, where=COUNTRY == "Germany", price=PRICE * 100).filter(
+        ~DAY.is_in(days(50)) | some(0.2)
+    )
+    assert set(monitor(rows)["kind"]) == {"volume", "scale"}
