@@ -34,6 +34,7 @@ SCHEMA = pl.Schema(
 )
 
 
+_WITH_A_TREND = 0.85  # of a band: a trend can lead a little past the values
 _MOVE_VOLUME = ("duplicates", "new_value", "lost_value")
 _EFFECTS = {
     "scale": ("sentinel",),
@@ -152,14 +153,13 @@ class Judge:
         """
         lane_of = lanes.ids
         rules, places = metric.rules._replace(threshold=self.threshold), np.arange(len(values))
+        strictness = metric.doubt * strictness_for(self._groups[cells].astype(float) * metric.tests)
         if not is_listed and rules.kind == PLAIN and len(values):
-            kept = _can_be_flagged(lanes, values, rules.least * min(self.threshold, 1))
+            least = np.fmax(rules.least, 0.0 if noise is None else strictness * noise)
+            kept = _can_be_flagged(lanes, values, least * min(self.threshold, 1))
             places, lanes = places[lanes.per_row(kept)], Groups.of_sizes(lanes.sizes[kept])
-            cells, values, noise = (
-                cells[places],
-                values[places],
-                None if noise is None else noise[places],
-            )
+            cells, values, strictness = cells[places], values[places], strictness[places]
+        own_noise = np.empty(0) if noise is None else noise[places]
         # A holiday excuses neither nulls nor prices in cents.
         times = self.dates.times(
             self.feed.slots[cells], lanes, rules.is_fault and metric.kind != "timing"
@@ -170,10 +170,6 @@ class Judge:
                 eras = self.eras(metric.kind, metric.column)[cells]
                 times.marks[(eras > np.roll(eras, wait)) & (lanes.positions >= wait)] |= ACCEPTED
         times.marks[self._faulty[cells]] &= ~TEACHES
-        strictness, own_noise = (
-            metric.doubt * strictness_for(self._groups[cells].astype(float) * metric.tests),
-            np.empty(0) if noise is None else noise,
-        )
         a_day = np.repeat(self._a_day, len(lanes))
         bands = follow(Lanes(lanes, values, times, a_day, strictness, own_noise), rules)
         flagged = np.abs(bands.scores) > self.threshold
@@ -262,11 +258,12 @@ def only_where(table: pl.DataFrame, holds: pl.Expr | pl.Series) -> pl.DataFrame:
     return table.with_columns(flagged=pl.col("flagged") & holds.fill_null(False))
 
 
-def _can_be_flagged(lanes: Groups, values: Floats, least: float) -> Bools:
-    """No band is narrower than `least`."""
+def _can_be_flagged(lanes: Groups, values: Floats, least: Floats) -> Bools:
+    """No point's band is narrower than its `least`, and what is expected is among the values."""
     starts = np.minimum(lanes.starts, len(values) - 1)
-    moves = np.fmax.reduceat(values, starts) - np.fmin.reduceat(values, starts) > least / 2
-    return moves & (lanes.sizes > FEWEST_POINTS)
+    low, high = (lanes.per_row(end.reduceat(values, starts)) for end in (np.fmin, np.fmax))
+    moves = np.fmax(values - low, high - values) > _WITH_A_TREND * least
+    return (lanes.sum(moves) > 0) & (lanes.sizes > FEWEST_POINTS)
 
 
 def _episode_starts(flagged: Bools, judged: Bools, lanes: Groups, shown: Ints) -> Ints:

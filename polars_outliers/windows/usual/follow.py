@@ -37,7 +37,7 @@ from polars_outliers.windows.usual.scales import to_scale
 from polars_outliers.windows.usual.zeros import follow_zero, judge_after_zeros
 
 _WORK_PER_POINT = 600
-_INTERPRETED_POINTS = 20_000  # Python takes a third as long for these as a compilation does
+_INTERPRETED_POINTS = 30_000  # Python takes most of a compilation's time for these
 
 
 def follow(lanes: Lanes, rules: Rules) -> Bands:
