@@ -6,6 +6,7 @@ import sys
 import warnings
 
 SECTIONS = (
+    "first_use",
     "interfaces",
     "shapes",
     "neighbours",

@@ -4,20 +4,22 @@ from benchmarks.harness import header, row
 from benchmarks.inputs import ROW_METHODS
 from trials.scenes import CLEAN, clean_share
 
-TABLES_OF_SIZE = {200: 200, 1000: 40, 10_000: 5, 100_000: 1, 1_000_000: 1}
-FEATURES = (1, 2, 3, 5)
+# Rows: how many tables, and of how many features.
+SIZES = {200: (30, (1, 3, 5)), 1000: (8, (1, 3, 5)), 10_000: (1, (1, 3, 5)), 100_000: (1, (1, 3))}
+LARGE, LARGE_METHODS = 1_000_000, ("knmod", "detect")
 
 
 def main():
-    header("Method", *(f"{rows:,} rows" for rows in TABLES_OF_SIZE), "Worst on")
+    header("Method", *(f"{rows:,} rows" for rows in (*SIZES, LARGE)), "Worst on")
     for method in ROW_METHODS:
+        sizes = SIZES | ({LARGE: (1, (3,))} if method in LARGE_METHODS else {})
         by_size = [
             max(
                 (clean_share(method, name, rows, tables, d), name)
                 for name in CLEAN
                 for d in features
             )
-            for rows, tables in TABLES_OF_SIZE.items()
-            for features in [FEATURES if rows < 1_000_000 else (3,)]
+            for rows, (tables, features) in sizes.items()
         ]
-        row(f"`{method}`", *(f"{share:.2%}" for share, _ in by_size), max(by_size)[1])
+        shares = [f"{share:.2%}" for share, _ in by_size] + [""] * (LARGE not in sizes)
+        row(f"`{method}`", *shares, max(by_size)[1])

@@ -50,6 +50,8 @@ def _encode(own: Any) -> Any:
         return {_name(own.instance_class): list(map(_encode, own))}
     if isinstance(own, numba.types.BaseTuple):
         return list(map(_encode, own))
+    if isinstance(own, numba.types.EnumMember):
+        return _name(own.instance_class)
     if not isinstance(own, numba.types.Array):
         return str(own)
     if isinstance(own.dtype, numba.types.Record):
@@ -63,8 +65,8 @@ def _decode(own: Any) -> Any:
         return numba.types.BaseTuple.from_types(list(map(_decode, parts)), _find(name))
     if isinstance(own, list):
         return numba.types.BaseTuple.from_types(list(map(_decode, own)))
-    if own in _RECORDS:
-        return numba.typeof(np.zeros(1, _find(own)))
+    if "." in own:  # an array of records, or an enum
+        return numba.typeof(np.zeros(1, _find(own)) if own in _RECORDS else next(iter(_find(own))))
     name, *array = own.split()
     scalar = numba.types.boolean if name == "bool" else getattr(numba.types, name)
     return (
