@@ -1,3 +1,4 @@
+import math
 import os
 from functools import partial
 from pathlib import Path
@@ -7,8 +8,11 @@ import pytest
 
 import polars_outliers as po
 from polars_outliers.methods import ROW_METHODS
+from polars_outliers.runtime import compiling
 from tests.support.project import ROOT
 from tests.support.surfaces import SURFACES
+
+compiling.notice.seconds_left = math.inf  # or it would turn up in the output of some test
 
 
 @pytest.fixture(params=SURFACES)

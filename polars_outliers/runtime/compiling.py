@@ -5,12 +5,14 @@ processes compile the last, and leave them in the cache.
 """
 
 import gc
+import math
 import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +30,34 @@ _NOTICE = (
 _WORKER = "import sys; from polars_outliers.runtime.compiling import serve; serve(sys.stdin)"
 _taken: dict[Job, threading.Event] = {}  # each is set once its code is there, or never will be
 _planned: set[str] = set()
-_notice = threading.Timer(_NOTICE_SECONDS, log.warning, [_NOTICE])
-_notice.daemon, _turn = True, threading.RLock()
+_turn = threading.RLock()
+
+
+class _Notice:
+    """Given once, while a compilation takes the process's waits past the limit."""
+
+    seconds_left = _NOTICE_SECONDS
+
+    @contextmanager
+    def if_long(self) -> Iterator[None]:
+        timer, began = (
+            threading.Timer(min(self.seconds_left, _NOTICE_SECONDS), self._give),
+            time.monotonic(),
+        )
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self.seconds_left -= time.monotonic() - began
+
+    def _give(self) -> None:
+        if self.seconds_left < math.inf:
+            self.seconds_left = math.inf
+            log.warning(_NOTICE)
+
+
+notice = _Notice()
 
 
 def with_help(compiled: Any) -> Any:
@@ -41,28 +69,22 @@ def with_help(compiled: Any) -> Any:
             return compile_here(signature)
         job, done = signatures.job_of(compiled, signature), threading.Event()
         taken = _taken.setdefault(job, done)
-        if method := current_method():
-            _begin(method)
-        while taken is not done and not taken.wait(_POLL_SECONDS):
-            stop_if_interrupted()
+        method = current_method()
+        if method and method not in _planned:
+            _planned.add(method)
+            plan = signatures.plans().get(method, [])
+            start_workers(reversed(plan), min(thread_count() - 1, _MOST_WORKERS) * bool(plan))
         try:
-            with _turn, _without_collections():
-                return compile_here(signature)
+            with notice.if_long() if method else nullcontext():
+                while taken is not done and not taken.wait(_POLL_SECONDS):
+                    stop_if_interrupted()
+                with _turn, _without_collections():
+                    return compile_here(signature)
         finally:
             done.set()
 
     compiled.compile = compile_with_help
     return compiled
-
-
-def _begin(method: str) -> None:
-    with suppress(RuntimeError):  # it has been said
-        _notice.start()
-    if method not in _planned:
-        _planned.add(method)
-        start_workers(
-            reversed(signatures.plans().get(method, [])), min(thread_count() - 1, _MOST_WORKERS)
-        )
 
 
 def start_workers(jobs: Iterable[Job], count: int) -> list[threading.Thread]:

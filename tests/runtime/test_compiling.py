@@ -19,7 +19,7 @@ NOTICE = f"""
 import logging, sys
 from polars_outliers.runtime import calls, compiling, signatures
 logging.basicConfig(stream=sys.stdout)
-compiling._notice.interval = 0
+compiling.notice.seconds_left = 0
 with calls.calling("series"):
     kernel, types = signatures.kernel_of({COMPONENTS!r})
     kernel.compile(types)"""

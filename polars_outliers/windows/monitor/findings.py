@@ -15,9 +15,11 @@ from polars_outliers.windows.monitor import (
     Kind,
     Monitor,
     of_categories,
+    of_formats,
     of_identifiers,
     of_quantities,
     of_rows,
+    of_shares,
 )
 from polars_outliers.windows.monitor.causes import causes
 from polars_outliers.windows.monitor.feed import Feed
@@ -90,11 +92,11 @@ def _of_column(
     if (values := measures.values.get(name)) is not None:
         yield of_categories.new_values(judge, values, name)
         yield of_categories.lost_values(judge, values, name)
-        yield of_categories.shares(judge, values, name, expected_rows)
+        yield of_shares.shares(judge, values, name, expected_rows)
     if name in measures.commonest:
         yield of_identifiers.sentinel(judge, measures.commonest[name], name, watched.types[name])
     if name in measures.formats:
-        yield of_categories.formats(judge, measures.formats[name], name, values)
+        yield of_formats.formats(judge, measures.formats[name], name, values)
 
 
 def _dates(feed: Feed, method: Monitor, measures: Measures) -> Dates:

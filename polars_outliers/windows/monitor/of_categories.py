@@ -1,4 +1,4 @@
-"""Findings about a category or a text: values that came or went, their shares, and their form."""
+"""Findings about a category: values that came or went."""
 
 from typing import Any
 
@@ -6,30 +6,25 @@ import numpy as np
 import polars as pl
 
 from polars_outliers.columns.numbers import percent
-from polars_outliers.runtime.arrays import Floats
 from polars_outliers.windows.monitor.judge import (
     Judge,
     Metric,
     explained,
     in_angles,
     only_where,
-    share_of_rows,
     to_share,
     with_lanes,
 )
 from polars_outliers.windows.monitor.measures import BULK_SHARE, SEGMENT_ROWS
-from polars_outliers.windows.monitor.of_rows import segment_of
 from polars_outliers.windows.usual.lanes import FEWEST_POINTS, PLAIN, Rules
 
-_BULK_ROWS, _SEEN_SHARE = 5, 0.002
+BULK_ROWS, _SEEN_SHARE = 5, 0.002
 _KNOWN_WINDOWS, _REMEMBERED = 3, 56  # a value seen in so many of so many is not new
 _STEADY_WINDOWS, _MOST_ABSENT = 40, 1
 _LOST_DRAWS = 11.0  # chance leaves none once in 60,000
 _DOUBT = 10  # windows: a spread from few may be far too small
-_LEAST_SHARE_MOVE = 0.13  # as an angle: from 10% to 3.6% or 19%
-_USUAL_FORM = 0.02
 _OPENING = 2  # windows, in which all values are new
-_NAMED, _LONGEST_EXAMPLE = 3, 60
+_NAMED = 3
 
 value, n, of, number = pl.col("value"), pl.col("n"), pl.col("of"), pl.col("number")
 _LANE = ("group", "value")
@@ -79,7 +74,7 @@ def new_values(judge: Judge, values: pl.DataFrame, name: str) -> pl.DataFrame:
         number < began["number"] + judge.patience,
         pl.col("era") == began["before"],
     )
-    ranked = new.filter(n >= _BULK_ROWS).sort("n", "value", descending=[True, False])
+    ranked = new.filter(n >= BULK_ROWS).sort("n", "value", descending=[True, False])
     largest = ranked.group_by("cell").agg(
         n.first(),
         share=n.sum() / of.first(),
@@ -211,144 +206,3 @@ def _last_sightings(seen: pl.DataFrame) -> pl.DataFrame:
         .then(0)
         .otherwise(2 * pl.col("longest") + 1),
     )
-
-
-def shares(judge: Judge, values: pl.DataFrame, name: str, expected_rows: Floats) -> pl.DataFrame:
-    """A steady value's share. If the other values kept their rows, it is that segment's volume."""
-    is_common = (pl.len() > FEWEST_POINTS) & ((n / of).max() >= np.sin(_LEAST_SHARE_MOVE) ** 2)
-    lanes, points = judge.dense(values.select("cell", value, n, of), ["value"], is_common)
-    cells = points["cell"].to_numpy()
-    metric = Metric(
-        "distribution",
-        name,
-        "share of rows",
-        Rules(PLAIN, _LEAST_SHARE_MOVE),
-        to_share,
-        100 * judge.columns,
-    )
-    measured = judge.of_lanes(
-        metric,
-        lanes,
-        cells,
-        *in_angles(points["n"].to_numpy(), judge.per_cell(values, "of")[cells]),
-    )
-    points = points.with_columns(
-        is_steady=(
-            (n > 0).cum_sum() - (n > 0) >= 0.4 * pl.int_range(pl.len()).clip(FEWEST_POINTS * 2)
-        ).over("lane")
-    )
-    found = measured.filter("flagged")
-    found = found.hstack(
-        points[found["place"]].select("is_steady", segment=segment_of(name))
-    ).filter("is_steady", pl.col("observed") > 0)
-    now, usual, cells = pl.col("observed"), pl.col("expected"), found["cell"].to_numpy()
-    growth = pl.Series(judge.feed.rows[cells] / np.maximum(expected_rows[cells], 1))
-    of_the_rest = (growth * (1 - now) / (1 - usual)).log().abs()
-    found = found.with_columns(
-        is_volume=(2 * of_the_rest < growth.log().abs()).fill_null(False)
-        & ((now > usual) == (growth > 1)),
-    )
-    found = found.sort(
-        "is_volume",
-        (now / usual.clip(1e-3)).log().abs() * (now - usual).abs(),
-        "segment",
-        descending=True,
-    ).unique("cell", keep="first")
-    by_volume = with_lanes(found.filter("is_volume"), measured)
-    cells = by_volume["cell"].to_numpy()
-    by_volume = by_volume.with_columns(
-        kind=pl.lit("volume"),
-        column=None,
-        observed=pl.Series(judge.feed.rows[cells]) * now,
-        expected=pl.Series(expected_rows[cells]) * usual,
-        low=None,
-        high=None,
-        metric=pl.lit("rows"),
-    )
-    by_volume = only_where(by_volume, judge.matters(now, usual))
-    return pl.concat(
-        [
-            explained(
-                by_volume,
-                lambda row: (
-                    f"about {row['observed']:,.0f} rows where {row['segment']}, "
-                    f"expected about {row['expected']:,.0f}"
-                ),
-            ),
-            explained(
-                with_lanes(found.filter(~pl.col("is_volume")), measured),
-                lambda row: f"{row['segment']} in {share_of_rows(row)}",
-            ),
-        ]
-    )
-
-
-def formats(
-    judge: Judge, table: pl.DataFrame, name: str, values: pl.DataFrame | None
-) -> pl.DataFrame:
-    """`values` are the column's own, if it is a category."""
-    is_bulk = (n >= _BULK_ROWS) & (n >= _USUAL_FORM * of)
-    lanes, points = judge.dense(table, ["aspect", "value"], is_bulk.any())
-    cells, rules = points["cell"].to_numpy(), Rules(PLAIN, least=0.14, is_fault=True, side=1)
-    metric = Metric("format", name, "share of one form", rules, to_share, 30 * judge.columns)
-    measured = judge.of_lanes(
-        metric, lanes, cells, *in_angles(points["n"].to_numpy(), judge.per_cell(table, "of")[cells])
-    )
-    found = measured.filter("flagged")
-    found = found.hstack(
-        points[found["place"]].select("aspect", value, "distinct", "example", "group")
-    )
-    now, usual = pl.col("observed"), pl.col("expected")
-    # One new value is no new form, unless it is an old one spelled another way.
-    is_form = (
-        pl.col("distinct").sum().over("cell", "aspect") > 1 if values is not None else pl.lit(True)
-    )
-    is_form |= pl.Series(
-        [_is_variant(row, values) for row in found.iter_rows(named=True)], dtype=pl.Boolean
-    )
-    is_form &= (usual < _USUAL_FORM) | ((now > usual + 0.4) & (pl.col("distinct") >= _BULK_ROWS))
-    is_form &= ~pl.Series(
-        [_has_grown(row, table) for row in found.iter_rows(named=True)], dtype=pl.Boolean
-    )
-    found = found.with_columns(is_form=is_form).filter(
-        pl.col("is_form").first().over("lane", "first")
-    )
-    found = found.with_columns(
-        share=(now - usual).sum().over("cell", "aspect"),
-        rank=pl.col("aspect").replace_strict({"case": 1.04, "pattern": 1.02, "length": 1.0}),
-    )
-    found = found.sort(pl.col("share") * pl.col("rank"), now, value, descending=True).unique(
-        "cell", keep="first"
-    )
-
-    def reason(row: dict[str, Any]) -> str:
-        change = row["aspect"].replace("case", "letter case")
-        share, example = percent(row["share"]), row["example"][:_LONGEST_EXAMPLE]
-        return f"{name} has another {change} in {share} of rows, as in {example!r}"
-
-    found = found.with_columns(metric=pl.format("share with {} '{}'", "aspect", value))
-    return explained(with_lanes(found, measured), reason)
-
-
-def _is_variant(row: dict[str, Any], values: pl.DataFrame | None) -> bool:
-    if values is None or row["example"] is None:
-        return False
-    earlier = values.filter(pl.col("cell") < row["first"], value != row["example"])[
-        "value"
-    ].unique()
-    plain = (
-        pl.concat([earlier, pl.Series([row["example"]])])
-        .str.normalize("NFKC")
-        .str.to_lowercase()
-        .str.replace_all(r"[\W_]", "")
-    )
-    return plain[-1] in plain[:-1]
-
-
-def _has_grown(row: dict[str, Any], table: pl.DataFrame) -> bool:
-    """Running numbers gain a digit."""
-    if row["aspect"] != "length" or not any(map(str.isdigit, row["example"] or "")):
-        return False
-    return not table.filter(
-        pl.col("cell") < row["first"], aspect="length", value=str(int(row["value"]) - 1)
-    ).is_empty()
