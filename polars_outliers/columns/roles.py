@@ -91,7 +91,8 @@ def infer_role(column: pl.Series, stated: Role | None = None) -> Inferred:
         return Inferred(stated, "set by roles")
     if is_result(name):
         return Inferred("label", "an earlier result")
-    values = column.alias("").drop_nulls()
+    values = column.alias("")
+    values = values.drop_nulls() if values.has_nulls() else values
     if is_label(name) and not (dtype.is_numeric() and values.n_unique() > 2):
         return Inferred("label", "its name")
     if dtype.is_temporal():

@@ -50,6 +50,9 @@ def _measure(
 ) -> None:
     features = values.shape[1]
     block, spare = np.empty((features, BLOCK)), np.empty(BLOCK)
+    origin, ones = np.empty(features), np.empty((1, BLOCK))
+    blocks.fill(origin, features, 0.0)
+    blocks.fill(ones[0], BLOCK, 1.0)
     for piece in range(start, stop):
         begin, end, mean, scatter = (
             offsets[piece],
@@ -57,14 +60,13 @@ def _measure(
             means[piece],
             scatters[piece],
         )
-        total = 0.0
-        for row in range(np.uint64(begin), np.uint64(end)):
-            total += weights[row]
-            for feature in range(features):
-                mean[feature] += weights[row] * values[row, feature]
-        rows[piece] = total
+        for first in range(begin, end, BLOCK):
+            count = min(BLOCK, end - first)
+            blocks.load(values, first, count, origin, block)
+            blocks.add_products(mean, weights[first:], block, features, count)
+            blocks.add_products(rows[piece:], weights[first:], ones, 1, count)
         for feature in range(features):
-            mean[feature] /= max(total, 1e-300)
+            mean[feature] /= max(rows[piece], 1e-300)
         for first in range(begin, end, BLOCK):
             count = min(BLOCK, end - first)
             blocks.load(values, first, count, mean, block)

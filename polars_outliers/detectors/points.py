@@ -48,7 +48,7 @@ class Points:
     def take(self, places: Ints) -> "Points":
         """Some points, given in ascending order."""
         groups = self.groups.subset(places)
-        return replace(self, values=self.values[places], groups=groups, copies=self.copies[places])
+        return replace(self, values=self.values.take(places, axis=0), groups=groups, copies=self.copies[places])
 
 
 class Scores(NamedTuple):
@@ -61,7 +61,8 @@ class Scores(NamedTuple):
 
 def along_a_line(values: Floats, groups: Groups, seed: int) -> Ints:
     """Each group's rows along a random direction: an order that ignores row order and units."""
-    varying = np.flatnonzero(values.any(axis=0))
+    varies = values[:: 1 + len(values) // 64].any(axis=0)  # a few rows nearly always tell
+    varying = np.flatnonzero(varies if varies.all() else values.any(axis=0))
     direction = np.zeros(values.shape[1])
     direction[varying] = np.random.default_rng(seed).normal(size=len(varying))
     return groups.argsort(np.einsum("ij,j->i", values, direction))

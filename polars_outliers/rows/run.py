@@ -120,7 +120,7 @@ class Run:
             cells = infinite_cells(self._table)
             yield Found(self._table.features, cells.take(flagged[cells.rows]), everyone)
         for scored, rows, judged, remark in self._parts:
-            if (own := flagged[rows[scored.members.rows]] & judged).any():
+            if (own := (flagged[rows] if remark else flagged)[scored.members.rows] & judged).any():
                 yield Found(scored.table.features, scored.wrong_cells(own), rows, remark)
 
     def explained(self) -> Results:
@@ -138,7 +138,7 @@ class Run:
         (members, groups), cuts = scored.members, scored.cuts
         flagged = scored.scores > groups.per_row(cuts)
         judged = flagged | ~table.has_unknown_feature(scored.members)
-        unjudged[members] = ~judged
+        unjudged[members[~judged]] = True
         own = slice(None) if judged.all() else judged
         places = rows[members[own]] if remark else members[own]
         for column, values in zip(

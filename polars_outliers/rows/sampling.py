@@ -49,11 +49,7 @@ def _keys(table: Table) -> Ints:
     used += [one for one in table.features if one not in others]
 
     def codes(feature: Feature) -> Ints:
-        values = (
-            feature.numbers
-            if len(rows) == table.height and len(groups) == 1
-            else feature.numbers[rows]
-        )
+        values = feature.numbers[table.index_of(table.usable)]
         if not isinstance(feature, Category):
             return _places(values, groups)
         names = np.append(feature.coding.levels.hash().to_numpy().view(np.int64), 0)

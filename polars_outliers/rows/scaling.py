@@ -10,7 +10,7 @@ from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel, step
 from polars_outliers.runtime.keyed import quantiles_by
-from polars_outliers.runtime.threads import run_ranges
+from polars_outliers.runtime.threads import run_pieces, run_ranges
 
 # Robustly scaled values snap to this grid, so that 0.1 + 0.2 is a copy of 0.3.
 _GRID = 2.0**-32
@@ -19,7 +19,9 @@ _MODE_STEPS, _GAP_FACTOR, _MOST_SHRINKAGE = 32, 4.0, 50.0  # tuned on `benchmark
 _LOG_UNIT_QUANTILE = 0.01  # of the sizes: nearly all values are then on the logarithmic part
 # Tuned on `benchmarks flag_rates`. Three rows of a value are no accident.
 _FEWEST_REGULAR, _RARE_SHARE, _SPARSE_SHARE, _SPARSE_REACH = 3, 0.1, 0.35, 10.0
-_BLOCK_ROWS = 128  # tuned on `benchmarks shapes`
+_BLOCK_ROWS, _PIECE_ROWS, _WORK_PER_VALUE = 128, 1024, 10  # tuned on `benchmarks shapes`
+# Beside the square of a larger value, float64 keeps under ten digits of an ordinary one.
+_HUGE = 1e3
 _LARGE_OFFSET = 100.0  # in interquartile ranges: it costs a float two digits
 _SAME_VALUE = 2e-7  # a float32 copy of a value is this near to it
 _VALUES_PER_TASK = 100_000  # about a millisecond of work
@@ -54,11 +56,11 @@ def measure_scales(
 
     `inspect` sees each column sorted within its groups, which spares it a sort.
     """
-    shape, measured = (len(columns), len(groups)), np.setdiff1d(range(len(columns)), codes)
+    shape, measured = (len(columns), len(groups)), sorted({*range(len(columns))} - {*codes})
     scales = Scales(np.zeros(shape), np.ones(shape), *np.zeros((4, *shape)))
 
     def measure(start: int, stop: int) -> None:
-        for dimension in measured[start:stop].tolist():
+        for dimension in measured[start:stop]:
             ascending = groups.sort(columns[dimension])
             inspect(dimension, ascending)
             if dimension in in_logs:
@@ -75,14 +77,14 @@ def measure_scales(
 
 def apply_scales(
     columns: Floats, groups: Groups, scales: Scales, method: str
-) -> tuple[Floats, float]:
-    """The scaled values as (row, dimension), and the size of the largest. Uses up `columns`."""
+) -> tuple[Floats, bool]:
+    """The scaled values as (row, dimension), and whether any is huge. Uses up `columns`."""
     for dimension in np.flatnonzero(scales.unit.any(axis=1)):
         columns[dimension] = _in_logs(columns[dimension], groups.per_row(scales.unit[dimension]))
     values, snap = np.empty(columns.shape[::-1]), method in ("robust", "log")
-    rows_per_task = 1 + _VALUES_PER_TASK // len(columns)
-    shared = (columns, groups.ids, scales, snap, values)
-    return values, max(run_ranges(_apply, len(values), rows_per_task, *shared), default=0.0)
+    pieces, of_group = groups.pieces(_PIECE_ROWS)
+    shared = (pieces.offsets, of_group.ids, columns, scales, snap, values)
+    return values, any(run_pieces(_apply, pieces, _WORK_PER_VALUE * len(columns), *shared))
 
 
 def _in_logs(values: Floats, units: Floats) -> Floats:
@@ -92,26 +94,37 @@ def _in_logs(values: Floats, units: Floats) -> Floats:
 
 @kernel
 def _apply(
-    start: int, stop: int, columns: Floats, ids: Ints, scales: Scales, snap: bool, values: Floats
-) -> float:
-    largest = 0.0
-    for block in range(start, stop, _BLOCK_ROWS):  # a block's columns and rows both stay in cache
-        for feature in range(len(columns)):
-            for row in range(np.uint64(block), np.uint64(min(block + _BLOCK_ROWS, stop))):
-                group = np.uint64(ids[row])
+    start: int,
+    stop: int,
+    offsets: Ints,
+    owners: Ints,
+    columns: Floats,
+    scales: Scales,
+    snap: bool,
+    values: Floats,
+) -> int:
+    huge, line = 0, np.empty(_BLOCK_ROWS)
+    for piece in range(start, stop):
+        group, end = owners[piece], offsets[piece + 1]
+        for first in range(offsets[piece], end, _BLOCK_ROWS):  # its columns and rows stay in cache
+            count = min(_BLOCK_ROWS, end - first)
+            for feature in range(len(columns)):
                 centre, spread = scales.centre[feature, group], scales.spread[feature, group]
-                offset = _tidy(columns[feature, row] - centre, scales.quantum[feature, group])
-                value = offset / spread if spread < np.inf else 0.0
-                if scales.jump[feature, group] and abs(offset) > _SAME_VALUE * abs(centre):
-                    value += np.copysign(scales.jump[feature, group], value)
-                if abs(value) > LARGEST_VALUE:
-                    value = LARGEST_VALUE if value > 0 else -LARGEST_VALUE
-                elif snap:
-                    value = np.rint(value * (1 / _GRID)) * _GRID
-                # One bit pattern for zero and one for NaN, since copies are found by their bits.
-                values[row, feature] = value + 0.0 if value == value else np.nan
-                largest = abs(value) if abs(value) > largest else largest
-    return largest
+                quantum, jump = scales.quantum[feature, group], scales.jump[feature, group]
+                for row in range(count):  # with no branch, so that it vectorises
+                    offset = _tidy(columns[feature, np.uint64(first + row)] - centre, quantum)
+                    value = offset / spread if spread < np.inf else 0.0
+                    differs = abs(offset) > _SAME_VALUE * abs(centre)
+                    value += np.copysign(jump if differs else 0.0, value)
+                    snapped = np.rint(value * (1 / _GRID)) * _GRID if snap else value
+                    is_beyond = abs(value) > LARGEST_VALUE
+                    value = np.copysign(LARGEST_VALUE, value) if is_beyond else snapped
+                    # One bit pattern for zero and one for NaN: copies are found by their bits.
+                    line[row] = value + 0.0 if value == value else np.nan
+                    huge += abs(value) >= _HUGE
+                for row in range(count):
+                    values[np.uint64(first + row), feature] = line[row]
+    return huge
 
 
 @kernel
@@ -221,14 +234,17 @@ def _range_without_gaps(values: Floats, steps: Floats) -> float:
     previous = values[int(0.05 * len(values))]
     for count in range(_MODE_STEPS):
         value = values[int((0.05 + 0.9 * (count + 1) / _MODE_STEPS) * len(values))]
-        place = count
-        while place and steps[place - 1] > value - previous:
-            steps[place] = steps[place - 1]
-            place -= 1
-        steps[place], previous = value - previous, value
-    if steps[_MODE_STEPS // 2] == 0:
+        steps[count], previous = value - previous, value
+    usual, zeros = np.inf, 0
+    for count in range(_MODE_STEPS):  # counting vectorises, and so beats a sort of so few
+        no_larger = 0
+        for other in range(_MODE_STEPS):
+            no_larger += steps[other] <= steps[count]
+        usual = min(usual, steps[count] if no_larger >= 3 * _MODE_STEPS // 4 else np.inf)
+        zeros += steps[count] == 0
+    if zeros > _MODE_STEPS // 2:
         return 0.0
-    total, cap = 0.0, _GAP_FACTOR * steps[3 * _MODE_STEPS // 4 - 1]
+    total, cap = 0.0, _GAP_FACTOR * usual
     for size in steps:
         total += min(size, cap)
     return total

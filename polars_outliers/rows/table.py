@@ -12,6 +12,7 @@ from polars_outliers.detectors.base import GraphDetector, RowDetector, Streaming
 from polars_outliers.detectors.points import Layout, Points
 from polars_outliers.limits import LARGEST_VALUE
 from polars_outliers.rows import impossible
+from polars_outliers.rows.copies import collapse_in_order
 from polars_outliers.rows.features import Category, Codes, Coding, Feature, Indicator, make_feature
 from polars_outliers.rows.fitted import FittedRows
 from polars_outliers.rows.impossible import Limits
@@ -25,8 +26,6 @@ from polars_outliers.search.distinct import collapse
 
 _ONE_HOT_COLUMNS = 3  # the fewest that one category needs, and one flag does not
 _VALUES_PER_TASK = 100_000  # about a millisecond of work
-# Beside the square of a larger value, float64 keeps under ten digits of an ordinary one.
-_SUMS_IN_ANY_ORDER = 1e3
 
 
 class Members(NamedTuple):
@@ -73,17 +72,26 @@ class Table:
             self.usable = Members(rows, groups)
         self.infinite, self.empty = np.zeros(self.height, bool), np.ones(self.height, bool)
         for place, feature in enumerate(self.features):
+            if np.isfinite(feature.numbers).all():
+                self.empty[: self.height * (place < self._judged)] = False
+                continue
             self.infinite |= np.isinf(feature.numbers)
-            self.empty &= np.isnan(feature.numbers) | (place >= self._judged)
+            if place < self._judged:
+                self.empty &= np.isnan(feature.numbers)
         self.empty &= ~self.infinite
         self.alone = ~(self.infinite | self.empty)
-        self.usable = self.usable.where(self.alone[self.usable.rows])
+        self.usable = self.usable.where(self.alone[self.index_of(self.usable)])
         if not fitted:
             self._set_aside_small_groups()
-        self.alone[self.usable.rows] = False
+        self.alone[self.index_of(self.usable)] = False
         self.impossible = self.usable.where(np.zeros(len(self.usable.rows), bool))
         if len(self.usable.rows):
             self._measure(fitted)
+
+    def index_of(self, members: Members) -> Ints | slice:
+        """For rows that ascend within their groups. The whole table in order needs no copy."""
+        is_whole = len(members.groups) == 1 and len(members.rows) == self.height
+        return slice(None) if is_whole else members.rows
 
     def wrong_cells(self, members: Members) -> Bools:
         """(judged feature, row): the values that are impossible on their own."""
@@ -121,7 +129,7 @@ class Table:
 
     def _measure(self, fitted: FittedRows | None) -> None:
         everyone, method = self.usable, self.detector.scale
-        numbers = self._gather(everyone.rows)
+        numbers = self._gather(self.index_of(everyone))
         if fitted:
             self.scales, self.limits, self.levels = fitted.scales, fitted.limits, fitted.levels
             self._limited = self.limits.exist
@@ -155,11 +163,11 @@ class Table:
         if not len(self.usable.rows):
             return
         self.levels.hide_rare(numbers, groups)
-        scaled, largest = apply_scales(numbers, groups, self.scales, method)
+        scaled, has_huge = apply_scales(numbers, groups, self.scales, method)
         del numbers
         # The order of the points settles ties between neighbours, and the rounding of sums.
-        any_order = isinstance(self.detector, StreamingDetector) and largest < _SUMS_IN_ANY_ORDER
-        values, groups, copies, self.case_of_row = collapse(scaled, groups, any_order)
+        any_order = isinstance(self.detector, StreamingDetector) and not has_huge
+        values, groups, copies, self.case_of_row = (collapse_in_order if any_order else collapse)(scaled, groups)
         self.cases = self._points(values, groups, copies)
 
     def _find_limits(self, numbers: Floats) -> None:
@@ -176,10 +184,9 @@ class Table:
                 kind = impossible.SIGNED if feature.has_sign else impossible.UNSIGNED
                 kind = impossible.TIME if feature.role == "time" else kind
                 impossible.find_limits(ascending, groups.offsets, kind, place, self.limits)
-                least, greatest = (
-                    ascending[groups.starts],
-                    np.fmax.reduceat(ascending, groups.starts),
-                )
+                least, greatest = ascending[groups.starts], ascending[groups.offsets[1:] - 1]
+                if np.isnan(greatest).any():
+                    greatest = np.fmax.reduceat(ascending, groups.starts)
                 self._limited[place] = self.limits.exceeded(
                     place, np.array([least, greatest]), slice(None)
                 ).any()
@@ -195,7 +202,9 @@ class Table:
             if feature.role == "time" and self.detector.scale != "none":
                 find(place, groups.sort(feature.numbers[rows]))
 
-    def _gather(self, rows: Ints) -> Floats:
+    def _gather(self, rows: Ints | slice) -> Floats:
+        if isinstance(rows, slice):
+            return np.array(self._dimensions)
         numbers = np.empty((len(self._dimensions), len(rows)))
 
         def gather(start: int, stop: int) -> None:

@@ -57,13 +57,8 @@ def learn(detector: RowDetector, cases: Points, for_model: bool) -> tuple[Baseli
     baseline = Baseline(
         result.state, flags.automatic_cuts(result.values, points, detector.lightest_tail)
     )
-    scores, extras = (
-        result.values[point_of_case],
-        tuple(extra[point_of_case] for extra in result.extras),
-    )
-    incomplete = (
-        np.isnan(cases.values).any(axis=1) if points is not cases else np.zeros(len(scores), bool)
-    )
+    scores, *extras = (part[point_of_case] for part in (result.values, *result.extras))
+    incomplete = np.zeros(len(scores), bool) if points is cases else missing.has_gaps(cases.values)
     if isinstance(detector, StreamingDetector):
         if len(rows := np.flatnonzero(incomplete)):
             scores[rows] = detector.score_new(result.state, cases.take(rows)).values
@@ -73,12 +68,12 @@ def learn(detector: RowDetector, cases: Points, for_model: bool) -> tuple[Baseli
             kept, kept_scores = points.take(result.kept), kept_scores[result.kept]
         baseline = baseline._replace(kept=kept, kept_scores=kept_scores)
         if len(rows := np.flatnonzero(incomplete & (scores > cases.groups.per_row(baseline.cuts)))):
-            filled = points.values[point_of_case[rows]]
+            filled = points.values[np.asarray(point_of_case)[rows]]
             scores[rows] = missing.own_scores(
                 cases.take(rows), filled, scores[rows], kept_scores, *baseline.references()
             )
     clusters = None if result.clusters is None else result.clusters[point_of_case]
-    return baseline, Scores(scores, result.state, extras, clusters=clusters)
+    return baseline, Scores(scores, result.state, tuple(extras), clusters=clusters)
 
 
 def _with_exact_top(
@@ -105,7 +100,7 @@ def apply(detector: RowDetector, baseline: Baseline, cases: Points) -> Scores:
         return detector.score_new(baseline.state, cases)
     assert isinstance(detector, NeighbourDetector)
     (kept, skip), values = baseline.references(), cases.values.copy()
-    if len(rows := np.flatnonzero(np.isnan(values).any(axis=1))):
+    if len(rows := np.flatnonzero(missing.has_gaps(values))):
         donors = kept.index.query(values[rows], cases.groups.subset(rows), 1, skip).points[:, 0]
         values[rows] = np.where(np.isnan(values[rows]), kept.index.points[donors], values[rows])
     filled = replace(cases, values=values)
@@ -132,8 +127,10 @@ def excuse_rare_values(
     detector: RowDetector, baseline: Baseline, cases: Points, scores: Floats, scales: Scales
 ) -> Floats:
     """A row over the cut stays there only if it is strange without its rare but regular values."""
+    if not scales.regular.any():
+        return scores
     cuts = cases.groups.per_row(baseline.cuts)
-    if not scales.regular.any() or not len(rows := np.flatnonzero(scores > cuts)):
+    if not len(rows := np.flatnonzero(scores > cuts)):
         return scores
     strange = cases.take(rows)
     sizes, reach = np.abs(strange.values), scales.regular.T[strange.groups.ids]

@@ -47,9 +47,8 @@ def cell_table(table: Table, members: Members) -> tuple[CellTable, Ints]:
     """The rows as the cell model reads them, and the feature of each of its columns."""
     roles = ("quantity", "category", "time")
     places = [[at for at, one in enumerate(table.features) if one.role == role] for role in roles]
-    whole = len(members.groups) == 1 and len(members.rows) == table.height
     quantities, categories, times = (
-        [table.features[at].numbers[slice(None) if whole else members.rows] for at in own]
+        [table.features[at].numbers[table.index_of(members)] for at in own]
         for own in places
     )
     return CellTable(quantities, categories, times, members.groups), np.concatenate(places).astype(

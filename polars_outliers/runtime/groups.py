@@ -62,7 +62,8 @@ class Groups:
     def sum(self, values: NDArray[Any]) -> Floats:
         totals = np.zeros((len(self), *values.shape[1:]))
         filled = self.sizes > 0
-        totals[filled] = np.add.reduceat(values, self.starts[filled], dtype=np.float64)
+        kind = np.int64 if values.dtype == np.int64 else np.float64  # a cast is slow
+        totals[filled] = np.add.reduceat(values, self.starts[filled], dtype=kind)
         return totals
 
     def sort(self, values: NDArray[Any]) -> NDArray[Any]:

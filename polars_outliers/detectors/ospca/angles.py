@@ -58,7 +58,7 @@ def _turn(
 ) -> None:
     features = values.shape[1]
     block, rotated = np.empty((features, BLOCK)), np.empty((features, BLOCK))
-    cosines, scratch, direction = np.empty(BLOCK), np.empty((5, BLOCK)), np.empty(features)
+    cosines, scratch, direction = np.empty(BLOCK), np.empty((6, BLOCK)), np.empty(features)
     for piece in range(start, stop):
         group = owners[piece]
         for first in range(offsets[piece], offsets[piece + 1], BLOCK):
@@ -108,24 +108,42 @@ def _by_secular_equation(
                 ratio = line[row] / (move[row] + gap)
                 rest[row] += line[row] * ratio
                 slope[row] += ratio * ratio
-        moving, line = 0, z[0]
-        for row in range(count):
-            now, ratio = move[row], line[row] / move[row]
-            total, own = line[row] * ratio + rest[row], ratio * ratio
-            inverse = 1 / (own + slope[row])
-            least = now if total > 1 / pull else low[row]
-            most = high[row] if total > 1 / pull else now
-            # Newton's step on 1 / total, which is nearly straight; bisection where that strays.
-            better = now + total * (pull * total - 1) * inverse
-            moves = abs(better - now) > 1e-8 * abs(now)
-            better = better if (least <= better) & (better <= most) else (least + most) / 2
-            low[row], high[row], cosines[row] = least, most, own * inverse
-            move[row] = better if moves else now
-            moving += moves
-        if not moving:
+        if not _step_to_roots(z[0], count, pull, scratch, cosines):
             break
     for row in range(count):
         cosines[row] = np.sqrt(cosines[row])
+
+
+@routine
+def _step_to_roots(z: Floats, count: int, pull: float, scratch: Floats, squares: Floats) -> int:
+    """Bunch, Nielsen and Sorensen's (1978) step, which takes all terms but the first as one pole.
+
+    Gives the squared cosines before the step, and returns how many rows moved. It has several
+    loops, since one over so many arrays does not vectorise.
+    """
+    low, high, move, rest, slope = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    better, moving = scratch[5], 0
+    for row in range(count):
+        reach = rest[row] / slope[row] if slope[row] > 0 else move[row]
+        gap, along = reach - move[row], pull * z[row] * z[row]
+        half = (along + pull * rest[row] * reach - gap) / 2
+        root = np.sqrt(abs(half * half + along * gap))
+        better[row] = half + root if half >= 0 else along * gap / (root - half)
+    for row in range(count):
+        own = z[row] * z[row]
+        squares[row] = own / (own + slope[row] * move[row] * move[row])
+    for row in range(count):
+        is_short = z[row] * z[row] / move[row] + rest[row] > 1 / pull
+        now, least, most = move[row], low[row], high[row]
+        low[row], high[row] = now if is_short else least, most if is_short else now
+    for row in range(count):
+        now, step, least, most = move[row], better[row], low[row], high[row]
+        moves = abs(step - now) > 1e-8 * abs(now)
+        slack = 1e-9 * abs(step)  # the root can lie on a bound
+        step = step if (least - slack <= step) & (step <= most + slack) else (least + most) / 2
+        move[row] = step if moves else now
+        moving += moves
+    return moving
 
 
 @routine

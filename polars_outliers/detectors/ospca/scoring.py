@@ -28,9 +28,11 @@ def own_scores(points: Points, solver: str, ratio: float, clean: float, scale: s
     # Robust scaling gave each varying feature a spread of 1, which cleaning must not undo.
     varies = np.diagonal(everything["covariance"], axis1=1, axis2=2) > 0
     least = {"least_variance": _LEAST_VARIANCE * varies * (scale in ("robust", "log"))}
-    centred = values - groups.per_row(everything["mean"]) if scale == "none" else values
+    centres = everything["mean"] * (scale == "none")
     # The strangest rows are left out: first by plain distance, then by score.
-    scores = np.einsum("ij,ij->i", centred, centred)
+    scores, (pieces, of_group) = np.empty(len(values)), groups.pieces(_PIECE_ROWS)
+    shared = (pieces.offsets, of_group.ids, values, centres, scores)
+    run_pieces(_square_distances, pieces, 10 * values.shape[1], *shared)
     for _ in range(2):
         kept = _among_the_lowest(scores, points, 1 - clean)
         state = moments(values, groups, weights * kept) | least
@@ -60,6 +62,19 @@ def _join(state: State, values: Floats, groups: Groups, turns: Floats) -> Floats
     work = work_per_row(values.shape[1]) // 2
     run_pieces(_score, pieces, work, *shared, ANGLE_WEIGHT * dominance, turns, scores)
     return scores
+
+
+@kernel
+def _square_distances(
+    start: int, stop: int, offsets: Ints, owners: Ints, values: Floats, centres: Floats, sums: Floats
+) -> None:
+    for piece in range(start, stop):
+        centre = centres[owners[piece]]
+        for row in range(np.uint64(offsets[piece]), np.uint64(offsets[piece + 1])):
+            total = 0.0
+            for feature in range(len(centre)):
+                total += (values[row, feature] - centre[feature]) ** 2
+            sums[row] = total
 
 
 @kernel
