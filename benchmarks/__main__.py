@@ -8,6 +8,7 @@ import warnings
 SECTIONS = (
     "interfaces",
     "shapes",
+    "groups",
     "neighbours",
     "scale",
     "checks",

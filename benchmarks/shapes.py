@@ -1,10 +1,11 @@
-"""Every row method beside its peer, on many shapes of table: python -m benchmarks shapes"""
+"""Every method beside its peer, on many shapes of table: python -m benchmarks shapes"""
 
 from functools import partial
 
-import polars_outliers as po
 from benchmarks.harness import header, row, seconds
-from benchmarks.inputs import PEER_OF, ROW_METHODS, Shape, peer_seconds
+from benchmarks.inputs import ON_ROWS, PEER_OF, Shape, peer_seconds, rolling_median, warm_up
+from benchmarks.monitor_speed import summary, wide_orders
+from trials.incidents import monitor
 
 SHAPES = [
     Shape(200, 4),
@@ -18,46 +19,52 @@ SHAPES = [
     Shape(100_000, 1),
     Shape(100_000, 4),
     Shape(100_000, 4, "heavy duplicates"),
-    Shape(100_000, 4, "sorted"),
-    Shape(100_000, 4, "40 text columns"),
     Shape(100_000, 6, "30% missing"),
     Shape(20_000, 30, "30% missing"),
     Shape(1_000_000, 4),
 ]
-UNGROUPED = Shape(1_000_000, 4)
-GROUPED = [
-    Shape(1_000_000, 4, groups=100),
-    Shape(1_000_000, 4, groups=8000),
-    Shape(1_000_000, 4, "skewed", 8000),
-    Shape(1_000_000, 4, groups=100_000),
-    Shape(1_000_000, 4, "skewed", 100_000),
-]
-TITLES = [f"`{method}`" for method in ROW_METHODS]
+METRICS = [(1, 100), (1, 1000), (100, 730), (1000, 730), (1, 100_000)]  # how many, and their points
+FEEDS = [(1000, 30), (10_000, 100), (100_000, 365), (1_000_000, 365)]  # rows and days
+MOST_MIXTURE_ROWS = 100_000  # GaussianMixture takes about a minute for ten times as many
+BUDGET = 0.3
 
 
-def time_methods(shape, table):
-    """A method is left out where it cannot take the shape."""
-    return {
-        method: seconds(partial(getattr(po, method), table, call[0], **call[1]), budget=1)
-        for method in ROW_METHODS
-        if (call := shape.call(method))
-    }
-
-
-def main():
-    header("Speed-up over the peer", "`knmod` time", *TITLES)
+def row_methods():
+    header("Speed-up over the peer", "`knmod` time", *(f"`{method}`" for method in ON_ROWS))
     for shape in SHAPES:
-        ours = time_methods(shape, table := shape.table())
+        table = shape.table()
+        ours = {
+            method: seconds(shape.bound(method, table), BUDGET)
+            for method in ON_ROWS
+            if shape.call(method) and (method != "conditional" or shape.rows <= MOST_MIXTURE_ROWS)
+        }
         peers = {
             name: peer_seconds(name, table, shape.names) for name in {PEER_OF[m] for m in ours}
         }
-        ratios = (f"{peers[PEER_OF[m]] / ours[m]:.1f}x" if m in ours else "" for m in ROW_METHODS)
+        ratios = (f"{peers[PEER_OF[m]] / ours[m]:.1f}x" if m in ours else "" for m in ON_ROWS)
         row(shape, f"{ours['knmod']:.3f} s", *ratios)
 
-    header("Time over that with no groups", *TITLES)
-    table = UNGROUPED.table()
-    plain = time_methods(UNGROUPED, table)
-    plain["conditional"] = seconds(partial(po.conditional, table, "x0", given=UNGROUPED.names[1:]))
-    for shape in GROUPED:
-        grouped = time_methods(shape, shape.table())
-        row(shape, *(f"{grouped[method] / plain[method]:.1f}x" for method in ROW_METHODS))
+
+def beside(name, ours, peer):
+    ours, peer = seconds(ours, 1), seconds(peer, 1)
+    row(name, f"{1000 * ours:.1f} ms", f"{1000 * peer:.1f} ms", f"{ours / peer:.1f}x")
+
+
+def time_methods():
+    header("Metrics x points", "`series`", "Rolling median", "Time over the peer's")
+    for metrics, points in METRICS:
+        shape = Shape(metrics * points, 1, groups=metrics)
+        table = shape.timed_table()
+        ours = shape.bound("series", table)
+        beside(f"{metrics:,} x {points:,}", ours, partial(rolling_median, table))
+
+    header("Orders of 10 columns", "`monitor`", "`group_by(day)`", "Time over the peer's")
+    for count, days in FEEDS:
+        rows = wide_orders(count, days)
+        beside(f"{count:,} in {days} days", partial(monitor, rows), partial(summary, rows))
+
+
+def main():
+    warm_up()
+    row_methods()
+    time_methods()

@@ -7,7 +7,7 @@ from polars_outliers.runtime import blocks
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.blocks import BLOCK
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.runtime.jit import kernel
+from polars_outliers.runtime.jit import kernel, routine
 from polars_outliers.runtime.threads import run_pieces
 
 # No direction counts as thinner than this share of the features' own variances.
@@ -50,30 +50,43 @@ def _measure(
 ) -> None:
     features = values.shape[1]
     block, spare = np.empty((features, BLOCK)), np.empty(BLOCK)
-    origin, ones = np.empty(features), np.empty((1, BLOCK))
+    origin, own = np.empty(features), np.empty(features)
     blocks.fill(origin, features, 0.0)
-    blocks.fill(ones[0], BLOCK, 1.0)
     for piece in range(start, stop):
-        begin, end, mean, scatter = (
-            offsets[piece],
-            offsets[piece + 1],
-            means[piece],
-            scatters[piece],
-        )
-        for first in range(begin, end, BLOCK):
-            count = min(BLOCK, end - first)
+        mean, scatter = means[piece], scatters[piece]
+        for first in range(offsets[piece], offsets[piece + 1], BLOCK):
+            count = min(BLOCK, offsets[piece + 1] - first)
             blocks.load(values, first, count, origin, block)
-            blocks.add_products(mean, weights[first:], block, features, count)
-            blocks.add_products(rows[piece:], weights[first:], ones, 1, count)
-        for feature in range(features):
-            mean[feature] /= max(rows[piece], 1e-300)
-        for first in range(begin, end, BLOCK):
-            count = min(BLOCK, end - first)
-            blocks.load(values, first, count, mean, block)
+            added = _centre(block, weights[first:], count, own)
             blocks.add_scatter(scatter, block, weights[first:], count, spare)
+            # Chan, Golub and LeVeque's (1979) update, so that the rows are read only once.
+            share = added / max(rows[piece] + added, 1e-300)
+            for row in range(features):
+                apart = rows[piece] * share * (own[row] - mean[row])
+                for column in range(row + 1):
+                    scatter[row, column] += apart * (own[column] - mean[column])
+            for row in range(features):
+                mean[row] += share * (own[row] - mean[row])
+            rows[piece] += added
         for row in range(features):
             for column in range(row):
                 scatter[column, row] = scatter[row, column]
+
+
+@routine
+def _centre(block: Floats, weights: Floats, count: int, mean: Floats) -> float:
+    """Take the weighted mean out of the block, into `mean`. Returns the whole weight."""
+    total = 0.0
+    for row in range(count):
+        total += weights[row]
+    blocks.fill(mean, len(mean), 0.0)
+    blocks.add_products(mean, weights, block, len(mean), count)
+    for feature in range(len(mean)):
+        centre = mean[feature] / max(total, 1e-300)
+        mean[feature] = centre
+        for row in range(count):
+            block[feature, row] -= centre
+    return total
 
 
 def regularised(state: State) -> Floats:

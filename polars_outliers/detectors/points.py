@@ -48,7 +48,9 @@ class Points:
     def take(self, places: Ints) -> "Points":
         """Some points, given in ascending order."""
         groups = self.groups.subset(places)
-        return replace(self, values=self.values.take(places, axis=0), groups=groups, copies=self.copies[places])
+        return replace(
+            self, values=self.values.take(places, axis=0), groups=groups, copies=self.copies[places]
+        )
 
 
 class Scores(NamedTuple):

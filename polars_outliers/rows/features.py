@@ -184,11 +184,11 @@ class Category(Feature):
             seen["text"], counts=seen["count"].to_numpy().astype(np.int64)
         )
         known, counts = self.coding.levels.alias("text"), np.asarray(self.coding.counts)
-        unseen = seen["text"].filter(~seen["text"].is_in(known.implode()))
-        levels, all_counts = (
-            pl.concat([known, unseen]),
-            np.append(counts, np.ones(len(unseen), np.int64)),
-        )
+        levels, places = known, pl.Series(np.arange(len(known), dtype=np.int32))
+        if coding:
+            levels = pl.concat([known, seen["text"].filter(~seen["text"].is_in(known.implode()))])
+            places = seen["text"].cast(pl.Enum(levels)).to_physical().cast(pl.Int32)
+        all_counts = np.append(counts, np.ones(len(levels) - len(known), np.int64))
         right = (
             corrections(levels, all_counts, len(known))
             if is_text(column.dtype)
@@ -196,7 +196,6 @@ class Category(Feature):
         )
         regular = all_counts[(right == np.arange(len(right))) & (all_counts > 1)]
         is_closed = len(regular) > 0 and regular.min() >= _CLOSED_VOCABULARY_ROWS
-        places = seen["text"].cast(pl.Enum(levels)).to_physical().cast(pl.Int32)
         self._places = pl.concat(  # in slices, since a look-up takes several times their memory
             values.slice(start, _SLICE_ROWS).replace_strict(
                 seen["value"], places, default=-1, return_dtype=pl.Int32
@@ -295,7 +294,8 @@ def _round(number: float, gap: float) -> str:
     gap = abs(gap) if 0 < abs(gap) < math.inf else 1.0
     finest = min(gap, max(abs(number), gap / 1000)) or gap
     decimals = max(2, 2 - math.floor(math.log10(finest)))
-    return np.format_float_positional(round(number, decimals) + 0.0, trim="-")
+    text = repr(rounded := round(number, decimals) + 0.0)  # far faster, but for its exponents
+    return np.format_float_positional(rounded, trim="-") if "e" in text else text.removesuffix(".0")
 
 
 def as_text(values: pl.Series) -> pl.Series:

@@ -140,7 +140,9 @@ class Run:
         judged = flagged | ~table.has_unknown_feature(scored.members)
         unjudged[members[~judged]] = True
         own = slice(None) if judged.all() else judged
-        places = rows[members[own]] if remark else members[own]
+        places: Ints | slice = rows[members[own]] if remark else members[own]
+        if not remark and scored.members is table.usable and isinstance(own, slice):
+            places = table.index_of(table.usable)
         for column, values in zip(
             (results.scores, *results.extras), (scored.scores, *scored.extras), strict=False
         ):

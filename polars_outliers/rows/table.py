@@ -167,7 +167,9 @@ class Table:
         del numbers
         # The order of the points settles ties between neighbours, and the rounding of sums.
         any_order = isinstance(self.detector, StreamingDetector) and not has_huge
-        values, groups, copies, self.case_of_row = (collapse_in_order if any_order else collapse)(scaled, groups)
+        values, groups, copies, self.case_of_row = (collapse_in_order if any_order else collapse)(
+            scaled, groups
+        )
         self.cases = self._points(values, groups, copies)
 
     def _find_limits(self, numbers: Floats) -> None:

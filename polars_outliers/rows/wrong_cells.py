@@ -48,12 +48,10 @@ def cell_table(table: Table, members: Members) -> tuple[CellTable, Ints]:
     roles = ("quantity", "category", "time")
     places = [[at for at, one in enumerate(table.features) if one.role == role] for role in roles]
     quantities, categories, times = (
-        [table.features[at].numbers[table.index_of(members)] for at in own]
-        for own in places
+        [table.features[at].numbers[table.index_of(members)] for at in own] for own in places
     )
-    return CellTable(quantities, categories, times, members.groups), np.concatenate(places).astype(
-        int
-    )
+    cells = CellTable(quantities, categories, times, members.groups)
+    return cells, np.concatenate(places).astype(int)
 
 
 def by_whole_rows(table: Table, baseline: Baseline, members: Members) -> WrongCells:

@@ -6,6 +6,7 @@ from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.jit import kernel, routine, step
 
 _GOLDEN = -0x61C8864680B583EB  # 2**64 over the golden ratio, as a signed word
+_FIRST_KEYS = 4000  # room for these takes 64 kB, and spares a sample every regrowth
 
 
 def combine(first: Ints, second: Ints) -> Ints:
@@ -54,7 +55,7 @@ def _number(keys: Ints, given: Ints, learn: bool) -> tuple[Ints, Ints]:
     for row in range(len(keys)):
         if 2 * count >= len(slots):  # a table that is just large enough stays in cache
             size = 1024
-            while size <= 4 * count:
+            while size <= 4 * max(count, min(len(keys), _FIRST_KEYS) * learn):
                 size *= 2
             slots = np.empty(size, np.int32)
             for slot in range(size):

@@ -13,7 +13,7 @@ from polars_outliers.detectors.cells.marginals import standardise
 from polars_outliers.detectors.cells.quantities import KeyEffect, Line, Prediction
 from polars_outliers.detectors.cells.sample import Sample
 from polars_outliers.detectors.cells.table import NO_KEY, CellTable
-from polars_outliers.runtime.arrays import Bools, Floats, Ints, Records
+from polars_outliers.runtime.arrays import Bools, Floats, Ints, Records, read_only
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges
@@ -52,7 +52,7 @@ class Relation(NamedTuple):
         return prediction
 
     def residuals(self, table: CellTable, standard: Floats, prediction: Prediction) -> Residuals:
-        values, own = table.quantities[self.column], standard[self.column]
+        values, own = read_only(table.quantities[self.column]), standard[self.column]
         found = spreads.residuals(table.groups.offsets, *self.fit, values, own, *prediction[:3])
         return values, prediction.mean, *found
 
@@ -181,7 +181,7 @@ def _standard(
 
     def fill(column: int) -> None:
         for form in np.flatnonzero(used[column]).tolist():
-            values, offsets = table.quantities[column], table.groups.offsets
+            values, offsets = read_only(table.quantities[column]), table.groups.offsets
             standardise(values, offsets, marginals[column], form, standard[column, form])
 
     each_column(fill, len(lines), standard.shape[2])

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.runtime.jit import kernel
+from polars_outliers.runtime.jit import kernel, routine
 from polars_outliers.runtime.keyed import combine, number_keys
 
 _MOST_PAIRS = 1500  # per key and group: a mean of logarithms is then known to about 0.03
 _FEWEST_PAIRS = 20
 _STANDARD_ERRORS = 2.5  # by which a gain is discounted, since the best of many keys is chosen
+_ROOT_OF_HALF = int(np.sqrt(0.5).view(np.int64))
 
 
 class Pairs(NamedTuple):
@@ -30,7 +31,7 @@ def find_pairs(codes: list[Ints], groups: Groups, sampled_share: Floats) -> Pair
     shape = (len(codes), len(groups.ids))
     pairs = Pairs(np.empty(shape, np.int32), np.empty(shape, np.float32))
     for own, partners, weights in zip(codes, *pairs, strict=True):
-        ids, known = number_keys(combine(groups.ids, own))
+        ids, known = number_keys(combine(groups.ids, own) if len(groups) > 1 else own)
         _pair_up(ids, len(known), groups.offsets, sampled_share, partners, weights)
     return pairs
 
@@ -60,15 +61,22 @@ def _pair_up(
 
 @kernel
 def mean_log_gaps(
-    partners: Ints, weights: Floats, offsets: Ints, values: Floats, slopes: Floats, floors: Floats
+    partners: Ints,
+    weights: Floats,
+    wanted: Bools,
+    offsets: Ints,
+    values: Floats,
+    slopes: Floats,
+    floors: Floats,
 ) -> Floats:
     """Per (key, group): the mean of log(|difference| x slope + floor) within the key's pairs.
 
     A row that the key gives no partner counts as paired at random. The last entry is for no key.
+    One that is not `wanted` is infinite.
     """
     keys = len(partners)
     result = np.zeros((keys + 1, len(floors)))
-    plain = np.empty(len(values))
+    plain, logs, shares = np.empty(len(values)), np.empty(_MOST_PAIRS), np.empty(_MOST_PAIRS)
     for group in range(len(floors)):
         begin, end, floor = offsets[group], offsets[group + 1], floors[group]
         total, count, previous = 0.0, 0, np.nan
@@ -76,20 +84,28 @@ def mean_log_gaps(
             plain[row] = abs(values[row] - previous) * slopes[row] + floor
             previous = values[row] if values[row] == values[row] else previous
             if plain[row] == plain[row] and count < _MOST_PAIRS:
-                total, count = total + np.log(plain[row]), count + 1
+                logs[count], count = plain[row], count + 1
+        _take_logs(logs, count)
+        for place in range(count):
+            total += logs[place]
         result[keys, group] = total / count if count else np.inf
         for key in range(keys):
-            covered = weight = gain = square = used = 0.0
+            result[key, group] = np.inf
+            if not wanted[key, group]:
+                continue
+            covered, weight, gain, square, used = 0.0, 0.0, 0.0, 0.0, 0
             for row in range(end - 1, begin, -1):  # late rows have partners under rare values too
                 other, share = partners[key, row], weights[key, row]
                 covered += share
-                if other >= 0 and used < _MOST_PAIRS:
+                if used < _MOST_PAIRS:
                     ratio = plain[row] / (abs(values[row] - values[other]) * slopes[row] + floor)
-                    if ratio == ratio:
-                        saved = np.log(ratio)
-                        weight, gain = weight + share, gain + share * saved
-                        square, used = square + share * saved * saved, used + 1
-            result[key, group] = np.inf
+                    logs[used], shares[used] = ratio, share
+                    used += (other >= 0) & (ratio == ratio)
+            _take_logs(logs, used)
+            for place in range(used):
+                saved, share = logs[place], shares[place]
+                weight, gain = weight + share, gain + share * saved
+                square += share * saved * saved
             if used >= _FEWEST_PAIRS:
                 gain /= weight
                 error = np.sqrt(max(square / weight - gain * gain, 0.0) / used)
@@ -97,6 +113,21 @@ def mean_log_gaps(
                     gain - _STANDARD_ERRORS * error
                 )
     return result
+
+
+@routine
+def _take_logs(values: Floats, count: int) -> None:
+    """In place, to 13 digits. Unlike np.log, this series vectorises."""
+    for place in range(count):
+        value = values[place]
+        bits = np.float64(value).view(np.int64)
+        twos = bits - _ROOT_OF_HALF >> 52
+        near_one = np.int64(bits - (twos << 52)).view(np.float64)
+        small, series = (near_one - 1) / (near_one + 1), 0.0
+        for power in (15, 13, 11, 9, 7, 5, 3, 1):
+            series = series * small * small + 2 / power
+        log = twos * np.log(2.0) + small * series
+        values[place] = -np.inf if value == 0 else value if value == np.inf else log
 
 
 @kernel

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polars_outliers.detectors.cells.marginals import LOG, RAW, slopes
-from polars_outliers.detectors.cells.pairs import find_pairs, mean_log_gaps
+from polars_outliers.detectors.cells.pairs import Pairs, find_pairs, mean_log_gaps
 from polars_outliers.detectors.cells.regression import predict, regress
 from polars_outliers.detectors.cells.sample import Sample
 from polars_outliers.detectors.cells.table import NO_KEY, CellTable
-from polars_outliers.runtime.arrays import Floats, Ints, Records, Singles
+from polars_outliers.runtime.arrays import Bools, Floats, Ints, Records, Singles
 from polars_outliers.runtime.groups import Groups, owners
 from polars_outliers.runtime.keyed import combine, find_keys, number_keys, quantiles_by
 
@@ -67,8 +67,9 @@ def choose_lines(sample: Sample, target: int) -> list[tuple[Line, Ints]]:
     marginal, groups = sample.marginals[target], sample.table.groups
     values, every = sample.table.quantities[target], np.arange(len(groups))
     floors = marginal["resolution"] / 2 + _NEGLIGIBLE * marginal["span"]
-    price = np.where(sample.are_keys(target), _LEAST_GAIN, np.inf)
+    are_keys = sample.are_keys(target)
     keys, plans, by_key = np.append(sample.keys, NO_KEY), [], []
+    price = _LEAST_GAIN * (keys != NO_KEY)[:, None]
     # Logarithms do nothing for a quantity that lies evenly about zero.
     is_centred = np.abs(marginal["centre"]) < _NEGLIGIBLE * 10 * marginal["span"]
     for form in (RAW,) if (is_centred & (marginal["natural"] == RAW)).all() else (RAW, LOG):
@@ -78,10 +79,11 @@ def choose_lines(sample: Sample, target: int) -> list[tuple[Line, Ints]]:
         price_of_form = np.where(is_centred & (marginal["natural"] == RAW) & form, np.inf, 0.0)
         price_of_form -= _NATURAL_FORM_GAIN * (marginal["natural"] == form)
 
-        def costs(residuals: Floats, units: Floats = in_raw_units) -> Floats:
-            found = mean_log_gaps(*sample.pairs, groups.offsets, residuals, units, floors)
-            found[:-1] += price
-            return found
+        def costs(residuals: Floats, wanted: Bools, units: Floats = in_raw_units) -> Floats:
+            return (
+                mean_log_gaps(*sample.pairs, wanted, groups.offsets, residuals, units, floors)
+                + price
+            )
 
         tried: list[Ints] = []
         waiting = [np.full(len(groups), len(sample.keys))]
@@ -92,9 +94,12 @@ def choose_lines(sample: Sample, target: int) -> list[tuple[Line, Ints]]:
             pairs = (sample.partners(choice), groups.offsets, marginal["step"][:, form].copy())
             beta = regress(y, sample.tame, form, shortlist, *pairs)
             line = Line(forms, shortlist, beta, np.zeros(len(groups)))
-            found = costs(y - predict_line(line, sample.standard, groups).mean)
+            wanted = (
+                are_keys & (np.arange(len(sample.keys))[:, None] == choice) if tried else are_keys
+            )
+            found = costs(y - predict_line(line, sample.standard, groups).mean, wanted)
             if not tried and len(sample.keys):  # a key may explain the residuals, or the values
-                by_key.append(costs(y))
+                by_key.append(costs(y, are_keys))
                 waiting = [found.argmin(axis=0), by_key[-1].argmin(axis=0)]
             tried.append(choice)
             plans.append((found[choice, every] + price_of_form, *line, keys[choice]))
@@ -240,16 +245,22 @@ def _next_keys(
 ) -> Ints:
     """Another key, alone or crossed with the first."""
     marginal, groups, first = sample.marginals[target], sample.table.groups, effects[0].keys[0]
+    wanted = sample.are_keys(target) & (effects[-1].keys[0] != NO_KEY)
+    for effect in effects:
+        wanted &= sample.keys[:, None] != effect.keys[0]
+    if not len(left := np.flatnonzero(wanted.any(axis=1))):
+        return np.full((2, len(groups)), NO_KEY)
+    wanted, pairs = wanted[left], Pairs(sample.pairs.partners[left], sample.pairs.weights[left])
     units = slopes(sample.table.quantities[target], groups.offsets, marginal, line.form)
     # Exact ties gain much in a logarithm, but it is the larger residuals that hide errors.
     sizes = np.abs(residuals) * units
     floors = np.nan_to_num(quantiles_by(sizes, groups.ids, len(groups), 0.9)[0][0]) / 4
     floors += marginal["resolution"] / 2 + _NEGLIGIBLE * marginal["span"]
     own = sample.table.chosen_codes(first[None])
-    crossed = find_pairs([combine(own, codes) for codes in sample.codes], groups, sample.share)
+    crossed = find_pairs([combine(own, sample.codes[at]) for at in left], groups, sample.share)
     alone, both = (
-        mean_log_gaps(*one, groups.offsets, residuals, units, floors)
-        for one in (sample.pairs, crossed)
+        mean_log_gaps(*one, wanted, groups.offsets, residuals, units, floors)
+        for one in (pairs, crossed)
     )
     with np.errstate(invalid="ignore"):
         gains = np.nan_to_num(
@@ -258,10 +269,7 @@ def _next_keys(
             posinf=-1,
             neginf=-1,
         )
-    gains = np.where(sample.are_keys(target), gains - _LEAST_GAIN, -1)
-    for effect in effects:
-        gains[:, sample.keys[:, None] == effect.keys[0]] = -1
-    gains = gains.reshape(-1, len(groups))
-    is_crossed, place = np.divmod(gains.argmax(axis=0), len(sample.keys))
-    useful = (gains.max(axis=0) > 0) & (effects[-1].keys[0] != NO_KEY)
-    return np.where(useful, [sample.keys[place], np.where(is_crossed, first, NO_KEY)], NO_KEY)
+    gains = np.where(wanted, gains - _LEAST_GAIN, -1).reshape(-1, len(groups))
+    is_crossed, place = np.divmod(gains.argmax(axis=0), len(left))
+    keys = [sample.keys[left[place]], np.where(is_crossed, first, NO_KEY)]
+    return np.where(gains.max(axis=0) > 0, keys, NO_KEY)

@@ -6,7 +6,7 @@ from polars_outliers.detectors.cells.marginals import LOG, RAW, fit_marginal, st
 from polars_outliers.detectors.cells.pairs import Pairs, find_pairs
 from polars_outliers.detectors.cells.regression import WILD, shortlists
 from polars_outliers.detectors.cells.table import TIME_KEYS, CellTable
-from polars_outliers.runtime.arrays import Bools, Ints, Records
+from polars_outliers.runtime.arrays import Bools, Ints, Records, read_only
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_tasks
 
@@ -49,14 +49,15 @@ class Sample:
         values, groups = self.table.quantities[column], self.table.groups
         marginals, standard = fit_marginal(values, groups), self.standard[column]
         for form in (RAW, LOG):
-            standardise(values, groups.offsets, marginals, form, standard[form])
+            standardise(read_only(values), groups.offsets, marginals, form, standard[form])
         self.tame[column] = np.where(np.abs(standard) > WILD, np.nan, standard)
         return marginals
 
     def are_keys(self, target: int) -> Bools:
         """(key, group). A quantity is a key only if it has few values, as a rating has."""
         keys = self.keys[:, None]
-        return (keys != target) & ((keys >= len(self.marginals)) | (self.distinct <= MOST_VALUES))
+        has_few = (keys >= len(self.marginals)) | (self.distinct <= MOST_VALUES)
+        return np.ascontiguousarray((keys != target) & has_few)
 
     def partners(self, choice: Ints) -> Ints:
         """Under each group's choice among `keys`. One past the last is no key: any two rows."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_outliers.runtime.arrays import Floats, Ints
+from polars_outliers.runtime.arrays import Floats, Ints, read_only
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.keyed import combine
@@ -56,7 +56,9 @@ class CellTable(NamedTuple):
 
     def codes(self, key: int, rows: Ints | slice = slice(None)) -> Ints:
         values, name = self.columns[self.column_of(key)][rows], self.time_key(key)
-        return _codes(values, np.empty(len(values), np.int64), *TIME_KEYS.get(name or "", (0, 0)))
+        return _codes(
+            read_only(values), np.empty(len(values), np.int64), *TIME_KEYS.get(name or "", (0, 0))
+        )
 
     def chosen_codes(self, keys: Ints) -> Ints:
         """`keys` is (part, group). One code for each row's group and all its parts."""

@@ -16,14 +16,14 @@ from polars_outliers.runtime.jit import kernel, routine
 from polars_outliers.runtime.threads import run_pieces, run_ranges
 
 _POWER_STEPS, _ROOT_STEPS = 2000, 100  # only limits: both stop when they converge
-_PIECE_ROWS, _GROUPS_PER_TASK = 1024, 1000  # tuned on `benchmarks shapes`
+_PIECE_ROWS, GROUPS_PER_TASK = 1024, 1000  # tuned on `benchmarks shapes`
 
 
 def angles(
     state: State, values: Floats, groups: Groups, solver: str, ratio: float, member: bool
 ) -> Floats:
     covariance = state["covariance"]
-    parts = run_ranges(lambda a, b: np.linalg.eigh(covariance[a:b]), len(groups), _GROUPS_PER_TASK)
+    parts = run_ranges(lambda a, b: np.linalg.eigh(covariance[a:b]), len(groups), GROUPS_PER_TASK)
     variances, axes = map(np.concatenate, zip(*parts, strict=True))
     variances = np.maximum(variances[:, ::-1], 0)
     axes = np.ascontiguousarray(axes.transpose(0, 2, 1)[:, ::-1])
@@ -108,14 +108,17 @@ def _by_secular_equation(
                 ratio = line[row] / (move[row] + gap)
                 rest[row] += line[row] * ratio
                 slope[row] += ratio * ratio
-        if not _step_to_roots(z[0], count, pull, scratch, cosines):
+        if not _step_to_roots(z[0], count, pull, variances[0] - variances[1], scratch, cosines):
             break
-    for row in range(count):
-        cosines[row] = np.sqrt(cosines[row])
+    for row in range(count):  # at the pole, the second direction has become the first
+        is_overtaken = move[row] < (variances[1] - variances[0]) * (1 - 1e-12)
+        cosines[row] = 0.0 if is_overtaken else np.sqrt(cosines[row])
 
 
 @routine
-def _step_to_roots(z: Floats, count: int, pull: float, scratch: Floats, squares: Floats) -> int:
+def _step_to_roots(
+    z: Floats, count: int, pull: float, least_gap: float, scratch: Floats, squares: Floats
+) -> int:
     """Bunch, Nielsen and Sorensen's (1978) step, which takes all terms but the first as one pole.
 
     Gives the squared cosines before the step, and returns how many rows moved. It has several
@@ -138,8 +141,9 @@ def _step_to_roots(z: Floats, count: int, pull: float, scratch: Floats, squares:
         low[row], high[row] = now if is_short else least, most if is_short else now
     for row in range(count):
         now, step, least, most = move[row], better[row], low[row], high[row]
-        moves = abs(step - now) > 1e-8 * abs(now)
-        slack = 1e-9 * abs(step)  # the root can lie on a bound
+        to_a_pole = min(abs(now), now + least_gap)
+        moves = abs(step - now) > 1e-8 * to_a_pole + 1e-15 * abs(now)
+        slack = 1e-9 * min(abs(step), step + least_gap)  # the root can lie on a bound
         step = step if (least - slack <= step) & (step <= most + slack) else (least + most) / 2
         move[row] = step if moves else now
         moving += moves

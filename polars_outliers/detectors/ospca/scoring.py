@@ -6,14 +6,14 @@ So the score joins it with the Mahalanobis distance.
 import numpy as np
 
 from polars_outliers.detectors.moments import fill_gaps, moments, regularised, work_per_row
-from polars_outliers.detectors.ospca.angles import angles
+from polars_outliers.detectors.ospca.angles import GROUPS_PER_TASK, angles
 from polars_outliers.detectors.points import Points, Scores, State
 from polars_outliers.runtime import blocks
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.blocks import BLOCK
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
-from polars_outliers.runtime.threads import run_pieces
+from polars_outliers.runtime.threads import run_pieces, run_ranges
 
 ANGLE_WEIGHT = 16.0  # tuned on `benchmarks paper_tests`
 _LEAST_VARIANCE = 0.7  # about what a normal feature keeps without its outer 5%
@@ -55,7 +55,10 @@ def _among_the_lowest(scores: Floats, points: Points, share: float) -> np.ndarra
 def _join(state: State, values: Floats, groups: Groups, turns: Floats) -> Floats:
     covariance, scores = regularised(state), np.empty(len(values))
     varying = (np.diagonal(covariance, axis1=1, axis2=2) > 1e-19).sum(axis=1)
-    variances = np.linalg.eigvalsh(covariance)
+    parts = run_ranges(
+        lambda a, b: np.linalg.eigvalsh(covariance[a:b]), len(groups), GROUPS_PER_TASK
+    )
+    variances = np.concatenate(parts)
     dominance = 1 - variances[:, -min(2, values.shape[1])] / variances[:, -1]
     pieces, of_group = groups.pieces(_PIECE_ROWS)
     shared = (pieces.offsets, of_group.ids, values, state["mean"], covariance, varying)
@@ -66,7 +69,13 @@ def _join(state: State, values: Floats, groups: Groups, turns: Floats) -> Floats
 
 @kernel
 def _square_distances(
-    start: int, stop: int, offsets: Ints, owners: Ints, values: Floats, centres: Floats, sums: Floats
+    start: int,
+    stop: int,
+    offsets: Ints,
+    owners: Ints,
+    values: Floats,
+    centres: Floats,
+    sums: Floats,
 ) -> None:
     for piece in range(start, stop):
         centre = centres[owners[piece]]
