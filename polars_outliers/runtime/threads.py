@@ -59,6 +59,8 @@ def run_ranges(
 
 def run_pieces(function: Callable[..., T], pieces: Groups, work: int, *shared: Any) -> list[T]:
     """`run_ranges` over pieces of uneven size. `work` is about the operations that a row takes."""
+    if 0 < pieces.offsets[-1] <= _WORK_PER_TASK // work:
+        return run_tasks(function, [(0, len(pieces), *shared)])
     rows = np.arange(0, pieces.offsets[-1], 1 + _WORK_PER_TASK // work)
     edges = [*np.unique(np.searchsorted(pieces.starts, rows)).tolist(), len(pieces)]
     return run_tasks(function, ((a, b, *shared) for a, b in pairwise(edges) if a < b))

@@ -72,3 +72,13 @@ def test_an_updated_model_follows_a_drift_and_ignores_outliers(method, tmp_path)
     assert flagged(po.score(table([[0, 500]]), model)) == [0]
     model.save(tmp_path / "after")
     assert (tmp_path / "after").stat().st_size == (tmp_path / "before").stat().st_size
+
+
+@pytest.mark.parametrize("solver", ["exact", "loo"])
+def test_the_angle_of_a_row_that_lies_on_an_axis_or_holds_most_of_the_variance(solver):
+    cross = np.array([[3.0, 0], [-3, 0], [0, 2.9], [0, -2.9], [1, 0], [-1, 0], [0, 0]])
+    wild = np.random.default_rng(0).normal(size=(30, 3)) * np.append(300, np.ones(29))[:, None]
+    for values in (cross, wild):
+        result = po.ospca(table(values), solver=solver, scale="none")
+        expected = slow_angles(values, solver, 1.0)
+        np.testing.assert_allclose(result["outlier_angle"], expected, atol=1e-5)

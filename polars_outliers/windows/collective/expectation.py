@@ -88,4 +88,5 @@ def _shrunk_median(
     values: Floats, pools: Groups, keep: Bools, prior: float, weight: float
 ) -> Floats:
     median, sizes = quantile_where(values, pools, keep, 0.5)
-    return (sizes * np.nan_to_num(median) + weight * prior) / (sizes + weight)
+    median = median if np.isfinite(median).all() else np.nan_to_num(median)
+    return (sizes * median + weight * prior) / (sizes + weight)

@@ -110,10 +110,8 @@ class Grid:
     def _lay_out(self, groups: pl.DataFrame) -> None:
         clock, known, (opening, closing) = self.plan.clock, self._known, self._regular_slots
         timed, regular = (groups[name].is_not_null().to_numpy() for name in ("first", "opened"))
-        first, last, opened, closed = (
-            self.calendar.slots(groups[name].fill_null(0).to_numpy())
-            for name in ("first", "last", "opened", "closed")
-        )
+        ends = pl.concat([groups[name] for name in ("first", "last", "opened", "closed")])
+        first, last, opened, closed = np.split(self.calendar.slots(ends.fill_null(0).to_numpy()), 4)
         # A group that stopped is expected back for as long as it had been running.
         due_until = np.minimum(2 * closed - opened + 2, closing + 1)
         if clock and clock.start is not None and regular.any():
