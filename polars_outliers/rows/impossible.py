@@ -75,12 +75,13 @@ def _far_block(values: Floats, sign: int, signed: bool) -> int:
     """Where the innermost far block ends, or 0. `sign * values` is ascending."""
     count, found, start, scattered = len(values), 0, 0, 0
     while True:
-        # No run that ends within `leap` is long enough for a block, but a zero needs no copies.
+        # Leap over runs that are too short for a block, but not over zero, which needs no copies.
         if scattered > 2 * _BLOCK_ROWS:
-            leap = (scattered - 1) // 2
-            stop = _count_below(values, sign, sign * values[start + leap])
-            if sign * values[start] > 0 or sign * values[stop] <= 0:
-                start, scattered = stop, scattered + stop - start
+            bound = sign * values[start + (scattered - 1) // 2]
+            stop = _count_below(
+                values, sign, bound if sign * values[start] > 0 else min(bound, 0.0)
+            )
+            start, scattered = stop, scattered + stop - start
         stop = start + 1
         while stop < count and values[stop] == values[start]:
             stop += 1

@@ -123,10 +123,11 @@ def _take_logs(values: Floats, count: int) -> None:
         bits = np.float64(value).view(np.int64)
         twos = bits - _ROOT_OF_HALF >> 52
         near_one = np.int64(bits - (twos << 52)).view(np.float64)
-        small, series = (near_one - 1) / (near_one + 1), 0.0
-        for power in (15, 13, 11, 9, 7, 5, 3, 1):
-            series = series * small * small + 2 / power
-        log = twos * np.log(2.0) + small * series
+        small = (near_one - 1) / (near_one + 1)
+        square = small * small  # written out, since an inner loop would not vectorise
+        series = 1 / 9 + square * (1 / 11 + square * (1 / 13 + square * (1 / 15)))
+        series = 1 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7 + square * series)))
+        log = twos * np.log(2.0) + 2 * small * series
         values[place] = -np.inf if value == 0 else value if value == np.inf else log
 
 

@@ -215,23 +215,25 @@ def outcome_densities(model: Parameters, count: int, size: int, work: Scratch) -
 def _exponentiate(logs: Floats, count: int, size: int, tops: Floats) -> None:
     """exp(logs) over each row's largest, which goes to `tops`.
 
-    A Taylor series vectorises. With np.exp, the whole of `conditional` takes 1.45 times as long.
+    Unlike np.exp, a Taylor series vectorises.
     """
     blocks.fill(tops, size, -np.inf)
     for place in range(count):
+        line = logs[place]
         for row in range(size):
-            tops[row] = logs[place, row] if logs[place, row] > tops[row] else tops[row]
+            value, top = line[row], tops[row]
+            tops[row] = value if value > top else top
     for place in range(count):
         line = logs[place]
         for row in range(size):
             gap = line[row] - tops[row]
             small = (gap if gap > -150.0 else -150.0) / 256
-            value = 1.0
-            for power in (8, 7, 6, 5, 4, 3, 2, 1):
-                value = 1 + small * (1 / power) * value
-            for _ in range(8):
-                value *= value
-            line[row] = value
+            # Written out, since a loop within this one would keep it from vectorising.
+            value = 1 / 120 + small * (1 / 720 + small * (1 / 5040 + small * (1 / 40_320)))
+            value = 1 + small * (
+                1 + small * (1 / 2 + small * (1 / 6 + small * (1 / 24 + small * value)))
+            )
+            line[row] = (((value**4) ** 4) ** 4) ** 4
 
 
 @routine
