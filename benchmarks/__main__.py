@@ -9,6 +9,7 @@ SECTIONS = (
     "first_use",
     "interfaces",
     "shapes",
+    "groups",
     "neighbours",
     "scale",
     "checks",

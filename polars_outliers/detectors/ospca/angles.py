@@ -16,14 +16,14 @@ from polars_outliers.runtime.jit import kernel, routine
 from polars_outliers.runtime.threads import run_pieces, run_ranges
 
 _POWER_STEPS, _ROOT_STEPS = 2000, 100  # only limits: both stop when they converge
-_PIECE_ROWS, _GROUPS_PER_TASK = 1024, 1000  # tuned on `benchmarks shapes`
+_PIECE_ROWS, GROUPS_PER_TASK = 1024, 1000  # tuned on `benchmarks shapes`
 
 
 def angles(
     state: State, values: Floats, groups: Groups, solver: str, ratio: float, member: bool
 ) -> Floats:
     covariance = state["covariance"]
-    parts = run_ranges(lambda a, b: np.linalg.eigh(covariance[a:b]), len(groups), _GROUPS_PER_TASK)
+    parts = run_ranges(lambda a, b: np.linalg.eigh(covariance[a:b]), len(groups), GROUPS_PER_TASK)
     variances, axes = map(np.concatenate, zip(*parts, strict=True))
     variances = np.maximum(variances[:, ::-1], 0)
     axes = np.ascontiguousarray(axes.transpose(0, 2, 1)[:, ::-1])
@@ -58,7 +58,7 @@ def _turn(
 ) -> None:
     features = values.shape[1]
     block, rotated = np.empty((features, BLOCK)), np.empty((features, BLOCK))
-    cosines, scratch, direction = np.empty(BLOCK), np.empty((5, BLOCK)), np.empty(features)
+    cosines, scratch, direction = np.empty(BLOCK), np.empty((6, BLOCK)), np.empty(features)
     for piece in range(start, stop):
         group = owners[piece]
         for first in range(offsets[piece], offsets[piece + 1], BLOCK):
@@ -108,24 +108,46 @@ def _by_secular_equation(
                 ratio = line[row] / (move[row] + gap)
                 rest[row] += line[row] * ratio
                 slope[row] += ratio * ratio
-        moving, line = 0, z[0]
-        for row in range(count):
-            now, ratio = move[row], line[row] / move[row]
-            total, own = line[row] * ratio + rest[row], ratio * ratio
-            inverse = 1 / (own + slope[row])
-            least = now if total > 1 / pull else low[row]
-            most = high[row] if total > 1 / pull else now
-            # Newton's step on 1 / total, which is nearly straight; bisection where that strays.
-            better = now + total * (pull * total - 1) * inverse
-            moves = abs(better - now) > 1e-8 * abs(now)
-            better = better if (least <= better) & (better <= most) else (least + most) / 2
-            low[row], high[row], cosines[row] = least, most, own * inverse
-            move[row] = better if moves else now
-            moving += moves
-        if not moving:
+        if not _step_to_roots(z[0], count, pull, variances[0] - variances[1], scratch, cosines):
             break
+    for row in range(count):  # at the pole, the second direction has become the first
+        is_overtaken = move[row] < (variances[1] - variances[0]) * (1 - 1e-12)
+        cosines[row] = 0.0 if is_overtaken else np.sqrt(cosines[row])
+
+
+@routine
+def _step_to_roots(
+    z: Floats, count: int, pull: float, least_gap: float, scratch: Floats, squares: Floats
+) -> int:
+    """Bunch, Nielsen and Sorensen's (1978) step, which takes all terms but the first as one pole.
+
+    Gives the squared cosines before the step, and returns how many rows moved. It has several
+    loops, since one over so many arrays does not vectorise.
+    """
+    low, high, move, rest, slope = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    better, moving = scratch[5], 0
     for row in range(count):
-        cosines[row] = np.sqrt(cosines[row])
+        reach = rest[row] / slope[row] if slope[row] > 0 else move[row]
+        gap, along = reach - move[row], pull * z[row] * z[row]
+        half = (along + pull * rest[row] * reach - gap) / 2
+        root = np.sqrt(abs(half * half + along * gap))
+        better[row] = half + root if half >= 0 else along * gap / (root - half)
+    for row in range(count):
+        own = z[row] * z[row]
+        squares[row] = own / (own + slope[row] * move[row] * move[row])
+    for row in range(count):
+        is_short = z[row] * z[row] / move[row] + rest[row] > 1 / pull
+        now, least, most = move[row], low[row], high[row]
+        low[row], high[row] = now if is_short else least, most if is_short else now
+    for row in range(count):
+        now, step, least, most = move[row], better[row], low[row], high[row]
+        to_a_pole = min(abs(now), now + least_gap)
+        moves = abs(step - now) > 1e-8 * to_a_pole + 1e-15 * abs(now)
+        slack = 1e-9 * min(abs(step), step + least_gap)  # the root can lie on a bound
+        step = step if (least - slack <= step) & (step <= most + slack) else (least + most) / 2
+        move[row] = step if moves else now
+        moving += moves
+    return moving
 
 
 @routine
