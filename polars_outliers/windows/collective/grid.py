@@ -6,7 +6,6 @@ rows that have no window.
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,14 +20,14 @@ from polars_outliers.limits import MAX_WINDOWS
 from polars_outliers.runtime.arrays import Bools, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
-from polars_outliers.runtime.threads import run_tasks, thread_count
+from polars_outliers.runtime.threads import in_waves
 from polars_outliers.windows.calendar import Calendar, make_calendar, single_window
 from polars_outliers.windows.collective.plan import Plan
 from polars_outliers.windows.collective.source import census, filled_windows, read_columns
 from polars_outliers.windows.dates import Dates
 
 T = TypeVar("T")
-_BATCH_ROWS, _MOST_BATCHES = 500_000, 8  # tuned on `benchmarks collective_speed`
+_BATCH_ROWS = 500_000  # tuned on `benchmarks collective_speed`
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -170,11 +169,11 @@ class Grid:
         rows = self._with_hashes(self._source)
         if isinstance(self._source, pl.LazyFrame):
             frames = rows.collect_batches(chunk_size=_BATCH_ROWS)
-            return _in_waves(lambda frame: function(self._batch(frame)), frames)
+            return in_waves(lambda frame: function(self._batch(frame)), frames)
         # A frame may be inside a Polars callback, where a second stream could deadlock.
         if self._located is None:
-            self._located = list(_in_waves(self._batch, rows.collect().iter_slices(_BATCH_ROWS)))
-        return _in_waves(function, self._located)
+            self._located = list(in_waves(self._batch, rows.collect().iter_slices(_BATCH_ROWS)))
+        return in_waves(function, self._located)
 
     def locate(self, frame: pl.DataFrame) -> Batch:
         """Some of the source's rows."""
@@ -201,12 +200,6 @@ class Grid:
                 "The source gave other rows when it was read again. Collect it first."
             )
         return Batch(frame.drop("time", "hash"), times, groups, slots, cells)
-
-
-def _in_waves(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    rest = iter(items)
-    while tasks := [(item,) for item in islice(rest, min(thread_count(), _MOST_BATCHES))]:
-        yield from run_tasks(function, tasks)
 
 
 def read_only(column: pl.Series) -> NDArray[Any]:
