@@ -10,8 +10,6 @@ MAX_VALUE_COLUMNS = 64
 MAX_BINS = 256
 MAX_GROUPS = 2**22
 MAX_WINDOWS = 20_000_000
-# Of one column that SQL sends to Python. Arrow's ordinary text has 32-bit offsets.
-MAX_TEXT_BYTES = 2**31 - 1
 # Squares of scaled values, summed over every feature, must stay finite.
 LARGEST_VALUE = 1e100
 YEARS = (-30_610_224_000 * 10**6, 221_845_392_000 * 10**6)  # 1000 and 9000, in microseconds

@@ -28,22 +28,27 @@ def _lower(name: str) -> str:
     return "".join(letter.lower()[0] for letter in name)
 
 
-def unify_spellings(column: pl.Series, pairs: pl.DataFrame, known: pl.Series | None) -> pl.Series:
-    """Give the values that a collation holds equal one spelling: a known one, or the commonest.
+def choose_spellings(
+    counts: pl.DataFrame, pairs: pl.DataFrame, known: pl.Series | None
+) -> pl.DataFrame:
+    """One spelling for the values that a collation holds equal: a known one, or the commonest.
 
     `pairs` has the equal neighbours among the sorted distinct values, known ones included.
+    `counts` has the `len` of each `value` in the table.
     """
     first, second = pairs
     number = first.ne_missing(second.shift()).cum_sum()
     spellings = pl.concat(pl.DataFrame({"value": side, "set": number}) for side in (first, second))
-    rows = column.to_frame("value")
-    choices = (
+    return (
         spellings.unique("value")
-        .join(rows.group_by("value").len(), "value", "left")
+        .join(counts, "value", "left")
         .with_columns(known=False if known is None else pl.col("value").is_in(known.implode()))
         .sort("known", "len", "value", descending=[True, True, False], nulls_last=True)
         .filter(pl.col("set").is_first_distinct() | ~pl.col("known"))  # known ones stay apart
         .select("value", chosen=pl.col("value").first().over("set"))
     )
-    found = rows.join(choices, "value", "left", maintain_order="left")
-    return found.select(pl.coalesce("chosen", "value")).to_series()
+
+
+def respell(column: pl.Series, choices: pl.DataFrame) -> pl.Series:
+    found = column.to_frame("value").join(choices, "value", "left", maintain_order="left")
+    return found.select(pl.coalesce("chosen", "value")).to_series().alias(column.name)

@@ -9,6 +9,7 @@ from polars_outliers.columns.values import is_known_zone
 from polars_outliers.errors import OptionError
 
 _WIDE_INTEGERS = {"HUGEINT": pl.Int128(), "UHUGEINT": pl.UInt128()}
+_NEWEST = pl.CompatLevel.newest()  # spares text a copy
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 
 
@@ -27,6 +28,14 @@ def to_series(array: pa.Array, sql_type: str = "", is_label: bool = False) -> pl
     if sql_type == "TIME WITH TIME ZONE" and not is_label:
         return column.str.extract(r"^([\d:.]+)").str.to_time("%H:%M:%S%.f", strict=False)
     return column
+
+
+def as_one_list(column: pl.Series | None, kind: pl.DataType) -> pa.Array:
+    """No list at all for a column of nulls: unpacking fills it in."""
+    if column is None or 0 < column.null_count() == len(column):
+        return pa.nulls(1, pa.large_list(pl.Series(dtype=kind).to_arrow(compat_level=_NEWEST).type))
+    values = column.cast(kind).rechunk().to_arrow(compat_level=_NEWEST)
+    return pa.LargeListArray.from_arrays([0, len(values)], values)
 
 
 def as_literal(column: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_outliers as po
-from polars_outliers.surfaces import sql_macros
+from polars_outliers.surfaces import sql_blocks, sql_macros
 from tests.support.scenes import flagged, payments
 from tests.support.surfaces import refused
 
@@ -66,12 +66,14 @@ def test_many_row_groups_are_fitted_as_one_and_keep_their_order(con):
     assert_frame_equal(con.sql("FROM outliers_knmod('big')").pl(), frame.outliers.knmod())
 
 
-def test_rows_that_are_packed_out_of_order_come_back_in_order(con, tx, monkeypatch):
+def test_rows_that_arrive_out_of_order_get_their_own_results(con, tx, monkeypatch):
     source = "query_table(source)"
     shuffling = sql_macros._MACRO.replace(source, f"{source} ORDER BY random()")
     monkeypatch.setattr(sql_macros, "_MACRO", shuffling)
+    monkeypatch.setattr(sql_blocks, "_MOST_ROWS", 250)
     po.register(con)
-    assert_frame_equal(con.sql("FROM outliers_knmod('tx')").pl(), tx.outliers.knmod())
+    result = con.sql("FROM outliers_knmod('tx')").pl()
+    assert_frame_equal(result, tx.outliers.knmod(), check_row_order=False)
 
 
 def test_a_later_filter_or_limit_does_not_run_first(con, tx):
@@ -163,15 +165,3 @@ def test_each_outer_row_of_a_correlated_call_gets_its_own_answer(con, tx):
         ORDER BY n"""
     tops = [po.knn(tx.filter(pl.col("items") <= n))["outlier_score"].max() for n in (-1, 2, 4)]
     assert con.sql(query).fetchall() == [(top,) for top in tops]
-
-
-def test_too_much_text_is_refused_with_the_setting_that_allows_it(con, tx, monkeypatch):
-    monkeypatch.setattr(sql_macros, "MAX_TEXT_BYTES", 100)
-    po.register(con)
-    con.execute("CREATE TABLE t AS SELECT *, 'corner cafe' AS shop FROM tx")
-    query = "FROM outliers_knn('t', group_by := 'shop')"
-    assert len(con.sql("FROM outliers_knn('t')").pl()) == len(tx)
-    with refused("'shop' holds over 2 GB of text.*arrow_large_buffer_size"):
-        con.sql(query).pl()
-    con.execute("SET arrow_large_buffer_size = true")
-    assert len(con.sql(query).pl()) == len(tx)
