@@ -7,6 +7,8 @@ import warnings
 
 SECTIONS = (
     "interfaces",
+    "sql",
+    "spark",
     "shapes",
     "neighbours",
     "scale",

@@ -12,14 +12,10 @@ import polars as pl
 import polars_outliers as po
 from benchmarks.harness import header, peak_growth, row, seconds
 from benchmarks.inputs import PEER_OF, ROW_METHODS, Shape, peer_seconds
+from benchmarks.sql import in_sql
 
 SHAPE, GROUPED = Shape(300_000, 6), Shape(300_000, 6, groups=30)
 DAILY = {"time": "ts", "every": "1d"}
-
-
-def in_sql(connection, method, features, options):
-    named = "".join(f', "{name}" := {value!r}' for name, value in options.items())
-    return connection.sql(f"FROM outliers_{method}('t', {features}{named})").pl()
 
 
 def on_command_line(method, features, options):
@@ -68,28 +64,6 @@ def every_interface():
         row(f"`{method}`", *times, f"{peak_growth(eager):.2f} GB", peer)
 
 
-def sql_overhead():
-    """Through a method that takes little time, so that its own variation hides nothing."""
-    header("What SQL adds", "Added", "Export with `.pl()`", "Ratio")
-    connection = duckdb.connect()
-    po.register(connection)
-    for shape in (
-        Shape(1000, 4),
-        Shape(100_000, 4),
-        Shape(10**6, 4),
-        Shape(10**6, 8),
-        Shape(200_000, 4, "40 text columns"),
-    ):
-        table = shape.table()
-        connection.register("rows", table.to_arrow())
-        connection.execute("CREATE OR REPLACE TABLE t AS FROM rows")
-        export = seconds(lambda: connection.sql("FROM t").pl())
-        added = seconds(partial(in_sql, connection, "ospca", shape.names, {}), 5)
-        added -= seconds(partial(po.ospca, table, shape.names), 5)
-        row(shape, f"{1000 * added:.0f} ms", f"{1000 * export:.1f} ms", f"{added / export:.1f}x")
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         every_interface()
-    sql_overhead()

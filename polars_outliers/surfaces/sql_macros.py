@@ -56,7 +56,7 @@ CREATE OR REPLACE TEMP MACRO __po_collated(item) AS contains(typeof(item), 'VARC
         if(typeof(item) = 'VARCHAR', ['B', 'a', 'e\u0301', 'f', '\u00e9'], NULL), [item])
     ) = [1, 2, 3, 4, 5]) IS NOT TRUE;
 CREATE OR REPLACE TEMP MACRO __po_text(items, model) AS {{
-    name: alias(items),
+    name: concat(alias(items)),
     equal_pairs: list_transform(
         [list_sort(list_concat(list_distinct(items), cast_to_type(
             if(items IS NOT NULL AND model IS NOT NULL AND typeof(items) = 'VARCHAR[]',
