@@ -188,7 +188,9 @@ def _equal_pairs(texts: pa.StructScalar, names: Iterable[str]) -> dict[str, pl.D
     for text in texts.values():
         name, pairs = text["name"].as_py(), text["equal_pairs"]
         if name in names and pairs.is_valid and len(pairs):
-            found[name] = pl.DataFrame({str(at): to_series(pairs.values.field(at)) for at in (0, 1)})
+            found[name] = pl.DataFrame(
+                {str(at): to_series(pairs.values.field(at)) for at in (0, 1)}
+            )
     return found
 
 

@@ -114,7 +114,7 @@ _SETTINGS = {
     "threads": "current_setting('threads')",
     "memory_limit": "try(parse_formatted_bytes(current_setting('memory_limit')))",
     # Our file is not encrypted, so there is none where DuckDB's own must be.
-    "folder": "if(current_setting('temp_file_encryption'), NULL, current_setting('temp_directory'))",
+    "folder": "if(current_setting('temp_file_encryption'), '', current_setting('temp_directory'))",
 }
 _VALUE_KEY = "concat('/', md5(alias({source})))"
 _CHANGES = f"{ROW_NUMBER}_result.{VALUES}"
@@ -129,7 +129,7 @@ def layouts(method: type[Method] | None) -> tuple[bool, ...]:
     """Whether a result goes row by row. It can be either, by the `output` or the model."""
     if method in (None, Collective):
         return True, False
-    return (method is not Monitor and not (method in VIEWS.values() and method.results),)  # type: ignore[union-attr]
+    return (method is not Monitor and not (method in VIEWS.values() and method.results),)
 
 
 def returned_columns(method: type[Method] | None, by_row: bool) -> dict[str, pl.DataType]:
