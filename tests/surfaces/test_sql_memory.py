@@ -110,7 +110,8 @@ def test_a_table_of_ten_times_the_limit(tmp_path):
     feed = "SELECT *, repeat(shop, 200) AS note FROM (" + FEED + ")"
     code = f"""
 import duckdb, polars_outliers as po
-from benchmarks.harness import peak_growth
+def gigabytes(field):
+    return int(open("/proc/self/status").read().split(field)[1].split()[1]) / 1e6
 con = duckdb.connect(config=dict(memory_limit="60MB", threads=2, temp_directory="spilled"))
 po.register(con)
 po.fit(con.sql({FEED.format(9000)!r}).pl(), "conditional", "v", given="shop").save("m")
@@ -121,7 +122,10 @@ def run():
 con.execute("CREATE VIEW t AS " + {feed.format(9000)!r})
 run()
 con.execute("CREATE OR REPLACE VIEW t AS " + {feed.format(2_500_000)!r})
-print(peak_growth(run))"""
+open("/proc/self/clear_refs", "w").write("5")
+before = gigabytes("VmRSS")
+run()
+print(gigabytes("VmHWM") - before)"""
     root = str(Path(__file__).parents[2])
     output = subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"PYTHONPATH": root}
