@@ -8,6 +8,8 @@ import warnings
 SECTIONS = (
     "first_use",
     "interfaces",
+    "sql",
+    "spark",
     "shapes",
     "groups",
     "neighbours",

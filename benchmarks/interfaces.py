@@ -11,6 +11,7 @@ import polars as pl
 
 import polars_outliers as po
 from benchmarks.harness import header, peak_growth, row, seconds
+<<<<<<< HEAD
 from benchmarks.inputs import (
     ON_ROWS,
     PEER_OF,
@@ -21,14 +22,13 @@ from benchmarks.inputs import (
     warm_up,
 )
 from benchmarks.monitor_speed import summary
+=======
+from benchmarks.inputs import PEER_OF, ROW_METHODS, Shape, peer_seconds
+from benchmarks.sql import in_sql
+>>>>>>> refs/heads/sql
 
 SHAPES, GROUPS = (Shape(1000, 6), Shape(100_000, 6)), 30
 BUDGET = 0.5
-
-
-def in_sql(connection, method, features, options):
-    named = "".join(f', "{name}" := {value!r}' for name, value in options.items())
-    return connection.sql(f"FROM outliers_{method}('t', {features}{named})").pl()
 
 
 def on_command_line(method, features, options):
@@ -98,28 +98,6 @@ def by_group(method, table, features, options):
     return keyed, partial(table.select, per_group)
 
 
-def sql_overhead():
-    """Through a method that takes little time, so that its own variation hides nothing."""
-    header("What SQL adds", "Added", "Export with `.pl()`", "Ratio")
-    connection = duckdb.connect()
-    po.register(connection)
-    for shape in (
-        Shape(1000, 4),
-        Shape(100_000, 4),
-        Shape(10**6, 4),
-        Shape(10**6, 8),
-        Shape(200_000, 4, "40 text columns"),
-    ):
-        table = shape.table()
-        connection.register("rows", table.to_arrow())
-        connection.execute("CREATE OR REPLACE TABLE t AS FROM rows")
-        export = seconds(lambda: connection.sql("FROM t").pl())
-        added = seconds(partial(in_sql, connection, "ospca", shape.names, {}), 5)
-        added -= seconds(partial(po.ospca, table, shape.names), 5)
-        row(shape, f"{1000 * added:.0f} ms", f"{1000 * export:.1f} ms", f"{added / export:.1f}x")
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         every_interface()
-    sql_overhead()
