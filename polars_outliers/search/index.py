@@ -1,7 +1,8 @@
 """Exact nearest neighbours within each group."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from polars_outliers.limits import MAX_NEIGHBOUR_PAIRS
 from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.calls import Progress
 from polars_outliers.runtime.groups import Groups
-from polars_outliers.runtime.threads import run_ranges, thread_count
+from polars_outliers.runtime.threads import run_ranges, run_tasks, thread_count
 from polars_outliers.search.best_bin import best_bin_first
 from polars_outliers.search.brute import compare_all_pairs
 from polars_outliers.search.kdtree import MIXED, build_forest, leaf_widths, sole_labels
@@ -20,6 +21,8 @@ from polars_outliers.search.metric import Metric
 from polars_outliers.search.simd import INSERT_WIDTH, LANES
 from polars_outliers.search.walk import HORIZON_LEAVES, Queries, Rules, walk
 
+T = TypeVar("T")
+_RUNS_PER_WAVE, _RUNS_PER_THREAD = 64, 4  # with fewer, threads would wait long for the last run
 _PACKETS_PER_TASK = range(16, 129)  # tuned on `benchmarks neighbours`
 _BRUTE_FORCE_FEATURES = 12  # tuned on `benchmarks shapes`
 _BRUTE_FORCE_LEAVES = 64  # tuned on `benchmarks shapes`
@@ -77,6 +80,36 @@ class Index:
             done = leaves.offsets[group + 1]
         self._walk(done, leaves.offsets[-1], self._plain, queries, nearest)
         return _finish(nearest)
+
+    def map_neighbours(
+        self, k: int, run_points: int, function: Callable[[slice, Neighbours], T]
+    ) -> Iterator[list[T]]:
+        """`function` of each run of adjacent points and their `neighbours`, in waves of runs.
+
+        Neighbours take several times the memory of narrow points, so they are not all kept.
+        """
+        _check_pairs(len(self.points), k)
+        leaf_rows, leaves = self._forest.leaf_rows, Groups(self._forest.group_leaves)
+        starts = np.searchsorted(leaf_rows, np.arange(0, len(self.points), run_points))
+        runs = list(pairwise(np.unique(np.append(starts, len(leaf_rows) - 1)).tolist()))
+        is_wide = self.oblique or self.points.shape[1] >= _BRUTE_FORCE_FEATURES
+        at_once = is_wide or len(runs) < _RUNS_PER_THREAD * thread_count()
+        known, progress = self.neighbours(k) if at_once else None, _progress()
+
+        def of_run(first: int, last: int) -> T:
+            rows = slice(int(leaf_rows[first]), int(leaf_rows[last]))
+            if known:
+                return function(rows, Neighbours(known.distances[rows], known.points[rows]))
+            packets = (leaf_rows[first : last + 1] - rows.start, leaves.ids[first:last])
+            queries = Queries(self.points[rows], self._plain.labels[rows], *packets)
+            nearest = _allocate(len(queries.points), k)
+            walk(0, last - first, self._forest, self._horizons, self._plain, queries, nearest)
+            self._search_past_the_horizon(0, last - first, self._plain, queries, nearest)
+            return function(rows, _finish(nearest))
+
+        for first in range(0, len(runs), _RUNS_PER_WAVE):
+            progress.reached(first / len(runs))
+            yield run_tasks(of_run, runs[first : first + _RUNS_PER_WAVE])
 
     def query(
         self, points: Floats, groups: Groups, k: int, skip: Bools | None = None
@@ -212,12 +245,16 @@ def _progress() -> Progress:
     return Progress("searching for exact neighbours", advice)
 
 
-def _allocate(queries: int, k: int) -> Nearest:
+def _check_pairs(queries: int, k: int) -> None:
     if queries * k > MAX_NEIGHBOUR_PAIRS:
         raise LimitError(
             f"{queries:,} distinct rows with k={k} make more than {MAX_NEIGHBOUR_PAIRS:,} "
             "neighbour pairs. Lower k, or score the table in parts."
         )
+
+
+def _allocate(queries: int, k: int) -> Nearest:
+    _check_pairs(queries, k)
     shape = (queries, -(-k // INSERT_WIDTH) * INSERT_WIDTH)
     return Nearest(np.empty(shape), np.empty(shape, np.int32), k)
 

@@ -33,14 +33,15 @@ def scene(seed):
 def test_tree_weight_equals_scipys(seed, monkeypatch):
     monkeypatch.setattr(tree_module, "_POINTS_PER_TASK", 50)
     monkeypatch.setattr(tree_module, "_DETOUR", np.inf)
+    monkeypatch.setattr("polars_outliers.search.index._RUNS_PER_WAVE", 2 + seed % 3)
+    monkeypatch.setattr("polars_outliers.search.index._RUNS_PER_THREAD", 100 * (seed % 4 // 2))
     rows = scene(seed)
     distinct = collapse(rows, Groups.of_sizes([len(rows)]))
     index, count = Index(distinct.points, distinct.groups), len(distinct.points)
     near = index.neighbours(8)
     floors = near.distances.mean(axis=1) / 2
-    tree = spanning_tree(
-        index, neighbour_graph(near, floors), distinct.copies, np.full(count, len(rows))
-    )
+    graph = neighbour_graph(index, 8, lambda _, own: own.distances.mean(axis=1) / 2)
+    tree = spanning_tree(index, graph, distinct.copies, np.full(count, len(rows), np.uint32))
 
     distances = cdist(index.points, index.points)
     weights = np.maximum(distances, np.maximum.outer(floors, floors))

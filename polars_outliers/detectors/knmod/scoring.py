@@ -14,6 +14,7 @@ from polars_outliers.detectors.points import (
 )
 from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.components import components
+from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges, run_tasks
 from polars_outliers.search.index import Neighbours
@@ -35,38 +36,57 @@ def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores
     index, groups, rows = points.index, points.groups, points.group_rows
     copies = points.copies[index.order]
     wanted = max_cluster_size or np.maximum(k, np.sqrt(rows).astype(np.int64))
-    cluster_rows = groups.per_row(np.minimum(wanted, (rows - 1) // 2))
-    island_rows = np.maximum(cluster_rows, groups.per_row((ISLAND_SHARE * rows).astype(np.int64)))
+    most_rows = np.minimum(wanted, (rows - 1) // 2)
+    cluster_rows = groups.per_row(most_rows.astype(np.uint32))
 
-    near = index.neighbours(min(k, int(groups.sizes.max())))
-    radius = neighbourhood_radius(near, copies, groups.per_row(rows) - copies, cluster_rows, k)
-    graph = neighbour_graph(near, FLOOR_SHARE * radius)
-    del near
-    tree = spanning_tree(index, graph, copies, cluster_rows)
+    def floors_of(own: slice, near: Neighbours) -> Floats:
+        run = Groups(np.clip(groups.offsets, own.start, own.stop))
+        others = run.per_row(rows) - copies[own]
+        return FLOOR_SHARE * neighbourhood_radius(near, copies, others, cluster_rows[own], k)
+
+    graph = neighbour_graph(index, min(k, int(groups.sizes.max())), floors_of)
+    tree, radius = spanning_tree(index, graph, copies, cluster_rows), graph.floors / FLOOR_SHARE
     del graph
 
-    weight = copy_weights(copies)
-    terms = np.column_stack((weight, weight * radius, weight / radius))
-    no_terms = np.empty((len(copies), 0))
+    island_rows = groups.per_row(np.maximum(most_rows, ISLAND_SHARE * rows).astype(np.uint32))
+    terms, no_terms = _crowd_terms(copies, radius), np.empty((len(copies), 0))
     cut, islands = run_tasks(
         cut_tree, [(tree, copies, cluster_rows, terms), (tree, copies, island_rows, no_terms)]
     )
+    del terms, island_rows
+
+    close = np.flatnonzero(tree.weights < CLUSTER_TIGHTNESS * cut.separation[tree.sources])
+    clusters = components(tree.sources[close], tree.targets[close], len(copies))
+    del tree, close
 
     typical = groups.per_row(weighted_median(radius, copies, groups))
-    total, radii, densities = cut.crowd_sums.T
-    yardstick = np.clip(typical, total / densities / TOLERANCE, radii / total * TOLERANCE)
-    separation = np.minimum(islands.separation, ISLAND_LIFT * cut.separation)
-    common = copies > cluster_rows
-    score = np.where(common, np.minimum(radius / typical, 1.0), separation / yardstick)
-    close = tree.weights < CLUSTER_TIGHTNESS * cut.separation[tree.sources]
-    clusters = components(tree.sources[close], tree.targets[close], len(score))
-    state = {
-        "score": score,
-        "separation": np.maximum(separation, FLOOR_SHARE * radius),
-        "yardstick": np.where(common, typical, yardstick),
-    }
-    state = {name: index.in_input_order(values) for name, values in state.items()}
+    state = {name: np.empty(len(copies)) for name in ("score", "separation", "yardstick")}
+
+    def score(start: int, stop: int) -> None:
+        own = slice(start, stop)
+        (total, radii, densities), usual = cut.crowd_sums[own].T, typical[own]
+        yardstick = np.clip(usual, total / densities / TOLERANCE, radii / total * TOLERANCE)
+        separation = np.minimum(islands.separation[own], ISLAND_LIFT * cut.separation[own])
+        common, places = copies[own] > cluster_rows[own], index.order[own]
+        state["score"][places] = np.where(
+            common, np.minimum(radius[own] / usual, 1.0), separation / yardstick
+        )
+        state["separation"][places] = np.maximum(separation, FLOOR_SHARE * radius[own])
+        state["yardstick"][places] = np.where(common, usual, yardstick)
+
+    run_ranges(score, len(copies), _POINTS_PER_TASK)
     return Scores(state["score"], state, clusters=index.in_input_order(clusters))
+
+
+def _crowd_terms(copies: Ints, radius: Floats) -> Floats:
+    terms = np.empty((len(copies), 3))
+
+    def fill(start: int, stop: int) -> None:
+        weight, own = copy_weights(copies[start:stop]), radius[start:stop]
+        np.stack((weight, weight * own, weight / own), axis=1, out=terms[start:stop])
+
+    run_ranges(fill, len(terms), _POINTS_PER_TASK)
+    return terms
 
 
 def new_scores(state: State, kept: Points, new: Points, k: int) -> Floats:
@@ -74,7 +94,7 @@ def new_scores(state: State, kept: Points, new: Points, k: int) -> Floats:
     order, wanted = kept.index.order, new.groups.per_row(np.clip(kept.group_rows // 2, 1, k))
     near = kept.index.query(new.values, new.groups, k)
     radius = np.empty(len(wanted))
-    _mean_distances(0, len(radius), *near, kept.copies[order], wanted, radius)
+    _mean_distances(*near, kept.copies[order], wanted, radius)
     neighbours, rows = order[near.points], np.arange(len(radius))
     routes = np.maximum(near.distances, state["separation"][neighbours])
     best = np.argmin(routes, axis=1)
@@ -87,9 +107,9 @@ def neighbourhood_radius(
     near: Neighbours, copies: Ints, other_rows: Ints, cluster_rows: Ints, k: int
 ) -> Floats:
     """The mean distance to the `k` nearest rows that are not copies of the point itself."""
-    radius = np.empty(len(copies))
+    radius = np.empty(len(other_rows))
     wanted = np.clip(other_rows // 2, 1, k)
-    run_ranges(_mean_distances, len(copies), _POINTS_PER_TASK, *near, copies, wanted, radius)
+    _mean_distances(*near, copies, wanted, radius)
     # A value that nearly every row holds is tight, however far away its few exceptions are.
     few = np.flatnonzero((other_rows < cluster_rows) & (other_rows > 0))
     furthest = np.max(near.distances[few], axis=1, where=near.points[few] >= 0, initial=0)
@@ -99,15 +119,9 @@ def neighbourhood_radius(
 
 @kernel
 def _mean_distances(
-    start: int,
-    stop: int,
-    distances: Floats,
-    points: Ints,
-    copies: Ints,
-    wanted: Ints,
-    means: Floats,
+    distances: Floats, points: Ints, copies: Ints, wanted: Ints, means: Floats
 ) -> None:
-    for point in range(start, stop):
+    for point in range(len(means)):
         total, missing = 0.0, wanted[point]
         for place in range(points.shape[1]):
             if missing == 0 or points[point, place] < 0:
