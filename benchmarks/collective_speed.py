@@ -1,14 +1,15 @@
 """Collective detection's time, memory and search modes: python -m benchmarks collective_speed"""
 
 import tempfile
+from functools import partial
 
 import numpy as np
 import polars as pl
-from sklearn.neighbors import NearestNeighbors
 
 import polars_outliers as po
-from benchmarks.harness import header, in_new_process, row, seconds
+from benchmarks.harness import header, in_new_process, row, seconds, timed
 from polars_outliers.runtime.groups import Groups
+from polars_outliers.search.best_bin import BestBinIndex, fastest_index
 from polars_outliers.search.index import Index
 from polars_outliers.windows.collective.grid import Grid
 from polars_outliers.windows.collective.histograms import count_rows
@@ -29,36 +30,48 @@ def against_group_by(rows):
         row(name, f"{ours:.2f} s", f"{bare:.2f} s", f"{ours / bare:.1f}x")
 
 
-def search_modes(rows):
-    options = Collective("amount", **DAILY)
+class TreeAlone(Index):
+    def _groups_that_defeat_the_tree(self, *_):
+        return []
+
+
+def search_modes(rows, bins):
+    """Building each index, and for "auto" its trials, are part of the time."""
+    options = Collective("amount", **DAILY, bins=bins)
     grid = Grid(rows, make_plan(rows.schema, options))
     counts = count_rows(grid, per_group=False).single[0].counts[: grid.window_count]
-    points = np.sqrt(counts / counts.sum(axis=1, keepdims=True))
-    brute = seconds(
-        NearestNeighbors(n_neighbors=options.k, algorithm="brute", n_jobs=-1).fit(points).kneighbors
-    )
+    points, k = np.sqrt(counts / counts.sum(axis=1, keepdims=True)), options.k
+    shared, visits = (points, Groups.of_sizes([len(points)])), 1 + options.max_backtracks
+    modes = {
+        "The exact tree alone": partial(TreeAlone, *shared),
+        '`search="exact"`': partial(Index, *shared),
+        '`search="approximate"`': partial(BestBinIndex, *shared, visits),
+        '`search="auto"`': partial(fastest_index, *shared, k, visits),
+    }
 
-    def search(backtracks):
-        return (
-            Index(points, Groups.of_sizes([len(points)]))
-            .neighbours(options.k, backtracks)
-            .distances
-        )
+    def search(make):
+        index = make()
+        return index, index.neighbours(k).distances
 
-    header('`against="all"`, 100,000 windows', "Search", "Over brute force", "Recall", "F1")
-    row("scikit-learn's brute force", f"{brute:.1f} s", "", "", "")
-    furthest = search(None)[:, -1:] * (1 + 1e-12)
-    for mode, backtracks in [("exact", None), ("approximate", options.max_backtracks)]:
-        elapsed = seconds(lambda b=backtracks: search(b))
-        recall = (search(backtracks) <= furthest).mean()
+    few = points[:5000], Groups.of_sizes([5000])
+    for index in (Index(*few), BestBinIndex(*few, 2)):  # compiles
+        index.neighbours(k)
+    header(f"{len(points):,} windows, {bins} bins", "Search", "Over the tree", "Recall", "Leaves")
+    tree = furthest = None
+    for name, make in modes.items():
+        elapsed, (index, distances) = timed(partial(search, make))
+        distances = index.in_input_order(distances)
+        if tree is None:
+            tree, furthest = elapsed, distances[:, -1:] * (1 + 1e-12)
+        recall, leaves = (distances <= furthest).mean(), getattr(index, "bins", "")
+        row(name, f"{elapsed:.2f} s", f"{tree / elapsed:.1f}x", f"{recall:.3f}", leaves)
+
+
+def accuracy_of_modes(rows):
+    header('`against="all"`, 100,000 windows', "F1")
+    for mode in ("exact", "approximate"):
         f1 = measure(Scene("", rows, "1d"), "price spike", 0.02, against="all", search=mode).f1
-        row(
-            f'`search="{mode}"`',
-            f"{elapsed:.2f} s",
-            f"{brute / elapsed:.1f}x",
-            f"{recall:.3f}",
-            f"{f1:.3f}",
-        )
+        row(f'`search="{mode}"`', f"{f1:.3f}")
 
 
 def from_parquet(rows):
@@ -79,5 +92,7 @@ def main():
     random = np.random.default_rng(0)
     rows = shop_rows(random, random.poisson(100, (1000, 100)))
     against_group_by(rows)
-    search_modes(rows)
+    accuracy_of_modes(rows)
     from_parquet(rows)
+    search_modes(rows, 12)
+    search_modes(shop_rows(random, random.poisson(100, (3000, 100))), 24)

@@ -1,11 +1,12 @@
 """The neighbour methods beside their peers, in one run: python -m benchmarks neighbours"""
 
-import tempfile
+from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
 import polars as pl
 from pykdtree.kdtree import KDTree
+from pyod.models.cof import COF
 from scipy.spatial import cKDTree
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.preprocessing import scale
@@ -42,7 +43,7 @@ def suite():
 def ratios(values):
     """`knmod`'s seconds, and the ratio for each of COLUMNS."""
     frame, standard = pl.DataFrame(values), np.ascontiguousarray(scale(values))
-    ours = {name: seconds(lambda n=name: getattr(po, n)(frame, k=K), budget=2) for name in METHODS}
+    ours = {name: seconds(lambda n=name: getattr(po, n)(frame, k=K), budget=1) for name in METHODS}
     lof = seconds(lambda: LocalOutlierFactor(K, n_jobs=-1).fit(standard))
     over_trees = None
     if values.shape[1] <= MOST_TREE_FEATURES:
@@ -73,15 +74,17 @@ def main():
     means = (geometric_mean(filter(None, column)) for column in zip(*table, strict=True))
     row("Geometric mean", "", *(f"**{mean:.1f}x**" for mean in means))
 
+    # PyOD's holds the distance of every pair, so it cannot take the tables above.
+    header("Gaussian", "`cof`", "PyOD's COF", "Ratio")
+    for rows in (1000, 5000):
+        values = np.random.default_rng(0).normal(size=(rows, 8))
+        ours = seconds(partial(po.cof, pl.DataFrame(values), k=K), budget=1)
+        peer = seconds(partial(COF(n_neighbors=K).fit, values), budget=1)
+        row(f"{rows:,} x 8", f"{ours:.3f} s", f"{peer:.2f} s", f"{peer / ours:.0f}x")
+
     header("A new process", "Time", "Peak memory")
-    start = "import numpy as np, polars as pl, polars_outliers as po\n"
-    small = start + "po.knmod(po.make_transactions(1000))"
-    large = start + "po.knmod(pl.DataFrame(np.random.default_rng(0).normal(size=(10**6, 8))))"
-    with tempfile.TemporaryDirectory() as cache:
-        for name, code in [
-            ("1,000 rows, first use (compiles)", small),
-            ("1,000 rows, later", small),
-            ("1,000,000 x 8 Gaussian", large),
-        ]:
-            elapsed, peak = in_new_process(code, NUMBA_CACHE_DIR=cache)
-            row(name, f"{elapsed:.1f} s", f"{peak:.2f} GB")
+    elapsed, peak = in_new_process(
+        "import numpy as np, polars as pl, polars_outliers as po\n"
+        "po.knmod(pl.DataFrame(np.random.default_rng(0).normal(size=(10**6, 8))))"
+    )
+    row("1,000,000 x 8 Gaussian", f"{elapsed:.1f} s", f"{peak:.2f} GB")

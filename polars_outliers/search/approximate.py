@@ -48,7 +48,7 @@ class ApproximateIndex(Index):
         self._found: Neighbours | None = None
         self.is_exact = np.zeros(len(points), bool)
 
-    def neighbours(self, k: int, max_backtracks: int | None = None) -> Neighbours:
+    def neighbours(self, k: int) -> Neighbours:
         """Kept from call to call, for `make_exact` to improve."""
         if self._found is None or self._found.points.shape[1] != k:
             self._found = self._own_neighbours(np.arange(len(self.points)), k, self._search)

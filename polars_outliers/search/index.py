@@ -13,8 +13,8 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.calls import Progress
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges, run_tasks, thread_count
-from polars_outliers.search.best_bin import best_bin_first
-from polars_outliers.search.brute import compare_all_pairs
+from polars_outliers.search.brute import brute_force_cost, compare_all_pairs
+from polars_outliers.search.far import search_far
 from polars_outliers.search.kdtree import MIXED, build_forest, leaf_widths, sole_labels
 from polars_outliers.search.leaves import Nearest
 from polars_outliers.search.metric import Metric
@@ -30,8 +30,6 @@ _PROBES, _USUAL_K = (4, 16), 20  # trial walks, at the default k
 _COMPARISONS_PER_TASK = 4 * 10**9  # under a second, so that Ctrl-C is heard
 _NEW_POINT = -1  # a label that no indexed point has by default
 _FEWEST_LEAVES_TO_PRUNE = 16  # scanning this many costs a query a few microseconds
-# Brute force measures each pair once for both ends, so it wins once the tree scans about half.
-_BRUTE_FORCE_SCAN_SHARE = 0.55
 
 
 class Neighbours(NamedTuple):
@@ -57,7 +55,7 @@ class Index:
         self.points = self._forest.points
         self.order = self._forest.order
         mixed = np.full(len(self._forest.low), MIXED)
-        self._plain = Rules(np.arange(len(points)), mixed, np.zeros(len(points)))
+        self._plain = Rules(np.empty(0, np.int64), mixed, np.empty(0))
         leaves = Groups(self._forest.group_leaves)
         width = leaves.quantile_of(leaf_widths(self._forest), 0.75)
         prunes = (leaves.sizes > _FEWEST_LEAVES_TO_PRUNE) & (width > 0)
@@ -66,13 +64,11 @@ class Index:
     def in_input_order(self, per_point: NDArray[Any]) -> NDArray[Any]:
         return _undo(self.order, per_point)
 
-    def neighbours(self, k: int, max_backtracks: int | None = None) -> Neighbours:
-        """The `k` nearest other points of every point; approximate if backtracks are limited."""
+    def neighbours(self, k: int) -> Neighbours:
+        """The `k` nearest other points of every point."""
         forest, leaves = self._forest, Groups(self._forest.group_leaves)
-        queries = Queries(self.points, self._plain.labels, forest.leaf_rows, leaves.ids)
+        queries = Queries(self.points, np.arange(len(self.points)), forest.leaf_rows, leaves.ids)
         nearest = _allocate(len(self.points), k)
-        if max_backtracks is not None:
-            return self._best_bin_first(self._plain, queries, nearest, max_backtracks)
         done = 0
         for group in self._groups_that_defeat_the_tree(leaves, k):
             self._walk(done, leaves.offsets[group], self._plain, queries, nearest)
@@ -101,14 +97,14 @@ class Index:
             if known:
                 return function(rows, Neighbours(known.distances[rows], known.points[rows]))
             packets = (leaf_rows[first : last + 1] - rows.start, leaves.ids[first:last])
-            queries = Queries(self.points[rows], self._plain.labels[rows], *packets)
+            queries = Queries(self.points[rows], np.arange(rows.start, rows.stop), *packets)
             nearest = _allocate(len(queries.points), k)
             walk(0, last - first, self._forest, self._horizons, self._plain, queries, nearest)
             self._search_past_the_horizon(0, last - first, self._plain, queries, nearest)
+            progress.reached(rows.stop / len(self.points))
             return function(rows, _finish(nearest))
 
         for first in range(0, len(runs), _RUNS_PER_WAVE):
-            progress.reached(first / len(runs))
             yield run_tasks(of_run, runs[first : first + _RUNS_PER_WAVE])
 
     def query(
@@ -120,7 +116,7 @@ class Index:
         """
         rules = self._plain
         if skip is not None:
-            rules = self._rules(np.where(skip, _NEW_POINT, rules.labels), rules.floors)
+            rules = self._barring(skip)
         points = np.ascontiguousarray(points, np.float64)
         labels, nearest = np.full(len(points), _NEW_POINT), _allocate(len(points), k)
         if self.groups.sizes.max(initial=0) <= LANES * min(points.shape[1], _BRUTE_FORCE_LEAVES):
@@ -143,17 +139,12 @@ class Index:
         self._search(rules, queries, nearest)
         return Neighbours(nearest.squared[:, 0], nearest.points[:, 0])
 
-    def neighbours_among(
-        self, allowed: Bools, rows: Ints, k: int, max_backtracks: int | None = None
-    ) -> Neighbours:
+    def neighbours_among(self, allowed: Bools, rows: Ints, k: int) -> Neighbours:
         """For ascending `rows`, the `k` nearest other points that are `allowed`."""
-        rules = self._rules(np.where(allowed, self._plain.labels, _NEW_POINT), self._plain.floors)
+        rules = self._barring(~allowed)
         queries = self._own_points(rows, np.full(len(rows), _NEW_POINT))
         nearest = _allocate(len(rows), k + 1)
-        if max_backtracks is None:
-            self._search(rules, queries, nearest)
-        else:
-            self._best_bin_first(rules, queries, nearest, max_backtracks)
+        self._search(rules, queries, nearest)
         found = _finish(nearest)
         past_itself = np.logical_or.accumulate(found.points == rows[:, None], axis=1)[:, :k]
         return Neighbours(*(np.where(past_itself, part[:, 1:], part[:, :k]) for part in found))
@@ -161,15 +152,11 @@ class Index:
     def _own_points(self, rows: Ints, labels: Ints) -> Queries:
         return _in_packets(self.points[rows], labels, self.groups.subset(rows))
 
-    def _best_bin_first(
-        self, rules: Rules, queries: Queries, nearest: Nearest, max_backtracks: int
-    ) -> Neighbours:
-        shared = (self._forest, rules, queries, nearest, max_backtracks)
-        run_ranges(best_bin_first, len(queries.packet_group), _PACKETS_PER_TASK[0], *shared)
-        return _finish(nearest)
-
     def _rules(self, labels: Ints, floors: Floats) -> Rules:
         return Rules(labels, sole_labels(self._forest, labels), floors)
+
+    def _barring(self, barred: Bools) -> Rules:
+        return self._rules(np.where(barred, _NEW_POINT, np.arange(len(barred))), self._plain.floors)
 
     def _own_neighbours(
         self, rows: Ints, k: int, search: Callable[[Rules, Queries, Nearest], None]
@@ -210,7 +197,8 @@ class Index:
             groups = Groups.of_sizes(np.bincount(owners[bounded], minlength=len(self.groups)))
             far = _in_packets(queries.points[rows], queries.labels[rows], groups)
             found = _allocate(len(rows), nearest.k)
-            self._best_bin_first(rules, far, found, len(self._forest.slack))
+            shared = (self._forest, rules, far, found)
+            run_ranges(search_far, len(far.packet_group), _PACKETS_PER_TASK[0], *shared)
             nearest.squared[rows], nearest.points[rows] = found[:2]
 
     def leaves_scanned(self, group: int, k: int = _USUAL_K) -> float:
@@ -225,13 +213,21 @@ class Index:
         shared = (self._forest, self._horizons, self._plain, queries, nearest)
         return sum(run_ranges(walk, probes, 1, *shared)) / len(rows)
 
+    def cost_in_scans(self, group: int, k: int) -> float:
+        """Per point of a large group, of `neighbours`."""
+        scans, is_wide = (
+            self.leaves_scanned(group, k),
+            self.points.shape[1] >= _BRUTE_FORCE_FEATURES,
+        )
+        return min(scans, brute_force_cost(self._forest, group)) if is_wide else scans
+
     def _groups_that_defeat_the_tree(self, leaves: Groups, k: int) -> list[int]:
         if self.points.shape[1] < _BRUTE_FORCE_FEATURES:
             return []
         return [
             group
             for group in np.flatnonzero(leaves.sizes >= _BRUTE_FORCE_LEAVES).tolist()
-            if self.leaves_scanned(group, k) > _BRUTE_FORCE_SCAN_SHARE * leaves.sizes[group]
+            if self.leaves_scanned(group, k) > brute_force_cost(self._forest, group)
         ]
 
 

@@ -55,7 +55,7 @@ def build_forest(
         low=np.empty((2 * leaf_count, features)),
         high=np.empty((2 * leaf_count, features)),
         origin=np.empty((leaf_count, features)),
-        blocks=_aligned_blocks(leaf_count, features),
+        blocks=aligned_blocks(leaf_count, features),
         slack=np.empty(leaf_count),
         metric=metric.value,
     )
@@ -105,7 +105,7 @@ def _levels(group_leaves: Ints) -> list[tuple[Ints, Ints]]:
     return levels
 
 
-def _aligned_blocks(leaf_count: int, features: int) -> Singles:
+def aligned_blocks(leaf_count: int, features: int) -> Singles:
     """Zeroed blocks that start on a cache line, so that no vector load straddles two."""
     size = leaf_count * features * LANES
     memory = np.zeros(size + 16, np.float32)

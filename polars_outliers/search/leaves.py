@@ -13,6 +13,7 @@ from polars_outliers.search.simd import LANES, PIECE_LANES, PIECES, Lanes
 
 _SINGLE_ROUNDING = 2.0**-23  # float32's epsilon
 _SMALLEST_SINGLE = 1e-36  # a little above where float32 starts to lose digits
+_DOUBLES_PER_LINE, _FETCHED_FEATURES = 8, 64  # the processor follows a longer row by itself
 BATCHED_FEATURES = 16  # with fewer, batching costs more than it saves
 
 
@@ -114,6 +115,17 @@ def exact_square(
         gap = queries[np.uint64(query), feature] - points[np.uint64(point), feature]
         total += (abs(gap) if manhattan else gap * gap) if gap == gap else 0.0
     return total * total if manhattan else total
+
+
+@step
+def fetch_points(forest: Forest, leaf: int, lanes: int) -> None:
+    """Start loading some of a leaf's points, which `exact_square` would wait for one by one."""
+    features, first = forest.points.shape[1], forest.leaf_rows[leaf]
+    while lanes:
+        start, lanes = (first + simd.first_lane(lanes)) * features, lanes & (lanes - 1)
+        for line in range(1 + min(features, _FETCHED_FEATURES) // _DOUBLES_PER_LINE):
+            simd.prefetch(forest.points, start + line * _DOUBLES_PER_LINE)
+        simd.prefetch(forest.points, start + features - 1)
 
 
 @step

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 64  # one bit each in a 64-bit mask
+PRODUCT_ROWS = 8  # sums in flight, enough to hide the latency of each
 INSERT_WIDTH = 4  # float64 values in a 256-bit register
 
 _I32 = ir.IntType(32)
@@ -85,6 +86,10 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
+def _smaller(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
 def _add_gaps(builder: Any, totals: Any, gaps: Iterator[Any], squared: bool) -> Any:
     fused = ["contract"]
 
@@ -113,6 +118,28 @@ def load(builder: Any, memory: Any) -> Any:
 def times(builder: Any, lanes: Any, factor: Any) -> Any:
     factor = _repeat(builder, factor, PIECE_LANES)
     return cgutils.pack_array(builder, [builder.fmul(p, factor) for p in _pieces(builder, lanes)])
+
+
+@_operation(types.void, None, None, types.int64, types.float32)
+def store_shifted(builder: Any, target: Any, source: Any, position: Any, shift: Any) -> None:
+    first, shift = _address(builder, target, position, _PIECE), _repeat(builder, shift, PIECE_LANES)
+    for place, piece in enumerate(_load_pieces(builder, source, position)):
+        builder.store(builder.fadd(piece, shift), builder.gep(first, [_I32(place)]), align=4)
+
+
+@_operation(types.int64, None)
+def to_cache_line(builder: Any, memory: Any) -> Any:
+    """How many float32 values to skip, so that no vector load straddles two lines."""
+    address = builder.ptrtoint(memory, ir.IntType(64))
+    return builder.lshr(builder.and_(builder.neg(address), address.type(63)), address.type(2))
+
+
+@_operation(types.void, None, types.int64)
+def prefetch(builder: Any, memory: Any, position: Any) -> None:
+    address = _address(builder, memory, position, ir.IntType(8))
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # data to read, into every cache
 
 
 @_operation(_LANES, None, types.float32)
@@ -160,6 +187,19 @@ add_square_to_value, add_square_to_range, add_square_to_values = _gap_operations
 add_gap_to_value, add_gap_to_range, add_gap_to_values = _gap_operations(squared=False)
 
 
+@_operation(_LANES, _LANES, None, types.int64, types.float32, types.float32)
+def add_square_to_clamped(
+    builder: Any, totals: Any, memory: Any, position: Any, low: Any, high: Any
+) -> Any:
+    """`add_square_to_range` of coordinates that are not NaN."""
+    low, high = (_repeat(builder, end, PIECE_LANES) for end in (low, high))
+    gaps = (
+        builder.fsub(piece, _smaller(builder, _larger(builder, piece, low), high))
+        for piece in _load_pieces(builder, memory, position)
+    )
+    return _add_gaps(builder, totals, gaps, squared=True)
+
+
 @_operation(_LANES, _LANES, _LANES)
 def larger(builder: Any, left: Any, right: Any) -> Any:
     pairs = zip(_pieces(builder, left), _pieces(builder, right), strict=True)
@@ -169,9 +209,7 @@ def larger(builder: Any, left: Any, right: Any) -> Any:
 @_operation(_LANES, _LANES, _LANES)
 def smaller(builder: Any, left: Any, right: Any) -> Any:
     pairs = zip(_pieces(builder, left), _pieces(builder, right), strict=True)
-    return cgutils.pack_array(
-        builder, [builder.select(builder.fcmp_ordered("<", a, b), a, b) for a, b in pairs]
-    )
+    return cgutils.pack_array(builder, [_smaller(builder, a, b) for a, b in pairs])
 
 
 def _store_operation(stride: int) -> Any:
@@ -184,6 +222,55 @@ def _store_operation(stride: int) -> Any:
 
 
 store, store_down_rows = _store_operation(PIECE_LANES), _store_operation(LANES)
+
+
+@_operation(types.void, None, None, None, None, types.int64)
+def store_products(builder: Any, out: Any, block: Any, rows: Any, places: Any, pairs: Any) -> None:
+    """Row `r` of `out` gets the dot products of `rows[places[r]]` with the lanes of `block`.
+
+    Each int32 holds two int16 coordinates, which processors multiply and add in one instruction.
+    """
+    whole = ir.VectorType(_I32, PIECE_LANES)
+    halves, wide = (ir.VectorType(ir.IntType(bits), 2 * PIECE_LANES) for bits in (16, 32))
+    odd_and_even = [list(range(first, 2 * PIECE_LANES, 2)) for first in (0, 1)]
+    starts = [
+        builder.gep(rows, [builder.mul(builder.load(builder.gep(places, [_I32(row)])), pairs)])
+        for row in range(PRODUCT_ROWS)
+    ]
+
+    def widened(piece: Any) -> Any:
+        return builder.sext(builder.bitcast(piece, halves), wide)
+
+    lanes = (pairs.type(0), pairs.type(LANES), pairs.type(PIECE_LANES))
+    with cgutils.for_range_slice(builder, *lanes) as (lane, _):
+        totals = [cgutils.alloca_once_value(builder, whole(None)) for _ in starts]
+        with cgutils.for_range(builder, pairs) as loop:
+            position = builder.add(builder.mul(loop.index, pairs.type(LANES)), lane)
+            piece = widened(builder.load(_address(builder, block, position, whole), align=4))
+            for start, total in zip(starts, totals, strict=True):
+                pair = _repeat(builder, builder.load(builder.gep(start, [loop.index])), PIECE_LANES)
+                both = builder.mul(widened(pair), piece)
+                summed = builder.add(*(_shuffle(builder, both, both, at) for at in odd_and_even))
+                builder.store(builder.add(builder.load(total), summed), total)
+        for row, total in enumerate(totals):
+            address = _address(builder, out, builder.add(lane, pairs.type(row * LANES)), _PIECE)
+            builder.store(builder.sitofp(builder.load(total), _PIECE), address, align=4)
+
+
+@_operation(_LANES, None, None, None, types.float32, types.float32)
+def from_products(
+    builder: Any, products: Any, scales: Any, norms: Any, scale: Any, norm: Any
+) -> Any:
+    """`norms + norm - products * scales * scale`."""
+    scale, norm = (_repeat(builder, value, PIECE_LANES) for value in (scale, norm))
+    pieces = [_load_pieces(builder, memory, _I32(0)) for memory in (products, scales, norms)]
+    return cgutils.pack_array(
+        builder,
+        [
+            builder.fsub(builder.fadd(n, norm), builder.fmul(builder.fmul(p, s), scale))
+            for p, s, n in zip(*pieces, strict=True)
+        ],
+    )
 
 
 @_operation(_LANES, _LANES)
@@ -222,31 +309,44 @@ def insert_sorted(
 
     `length` is a multiple of INSERT_WIDTH, and no key is NaN.
     """
-    key, new_id = (_repeat(builder, value, INSERT_WIDTH) for value in (key, new_id))
-    shift = list(range(INSERT_WIDTH - 1, 2 * INSERT_WIDTH - 1))
-    carried = [cgutils.alloca_once_value(builder, value) for value in (key, new_id)]
-    stop, width = builder.add(start, length), start.type(INSERT_WIDTH)
-    with cgutils.for_range_slice(builder, start, stop, width) as (position, _):
+    carried = [
+        cgutils.alloca_once_value(builder, _repeat(builder, value, 2 * INSERT_WIDTH))
+        for value in (key, new_id)
+    ]
+    stop, double = builder.add(start, length), start.type(2 * INSERT_WIDTH)
+    middle = builder.sub(stop, builder.urem(length, double))
+
+    def insert(position: Any, width: int) -> None:
+        new_keys, new_ids = (_repeat(builder, value, width) for value in (key, new_id))
         addresses = [
-            _address(builder, keys, position, key.type),
-            _address(builder, ids, position, new_id.type),
+            _address(builder, keys, position, new_keys.type),
+            _address(builder, ids, position, new_ids.type),
         ]
         old_keys, old_ids = (builder.load(address, align=4) for address in addresses)
         tied = builder.and_(
-            builder.fcmp_ordered("==", old_keys, key), builder.icmp_signed(">", old_ids, new_id)
+            builder.fcmp_ordered("==", old_keys, new_keys),
+            builder.icmp_signed(">", old_ids, new_ids),
         )
-        moves = builder.or_(builder.fcmp_ordered(">", old_keys, key), tied)
+        moves = builder.or_(builder.fcmp_ordered(">", old_keys, new_keys), tied)
         # A slot whose entry moves on takes the later of the new entry and the entry before it.
-        later_keys = _larger(builder, old_keys, key)
-        later_ids = builder.select(moves, old_ids, new_id)
+        later_keys = _larger(builder, old_keys, new_keys)
+        later_ids = builder.select(moves, old_ids, new_ids)
         incoming = []
         for carry, later in zip(carried, (later_keys, later_ids), strict=True):
-            incoming.append(_shuffle(builder, builder.load(carry), later, shift))
-            builder.store(later, carry)
+            before = builder.load(carry)
+            if width == 2 * INSERT_WIDTH:
+                builder.store(later, carry)
+            else:
+                before = _shuffle(builder, before, before, list(range(width, 2 * width)))
+            incoming.append(_shuffle(builder, before, later, list(range(width - 1, 2 * width - 1))))
         # A minimum, not a select on `moves`: that compiles to a masked store, slow on AMD.
-        kind = ir.FunctionType(key.type, [key.type] * 2)
-        name = f"llvm.minnum.v{INSERT_WIDTH}f64"
-        minimum = cgutils.get_or_insert_function(builder.module, kind, name)
-        new_keys = builder.call(minimum, [old_keys, incoming[0]], fastmath=["nnan", "nsz"])
-        builder.store(new_keys, addresses[0], align=4)
+        kind = ir.FunctionType(new_keys.type, [new_keys.type] * 2)
+        minimum = cgutils.get_or_insert_function(builder.module, kind, f"llvm.minnum.v{width}f64")
+        least = builder.call(minimum, [old_keys, incoming[0]], fastmath=["nnan", "nsz"])
+        builder.store(least, addresses[0], align=4)
         builder.store(builder.select(moves, incoming[1], old_ids), addresses[1], align=4)
+
+    with cgutils.for_range_slice(builder, start, middle, double) as (position, _):
+        insert(position, 2 * INSERT_WIDTH)
+    with builder.if_then(builder.icmp_signed("<", middle, stop)):
+        insert(middle, INSERT_WIDTH)

@@ -14,6 +14,7 @@ from polars_outliers.search.leaves import (
     Nearest,
     batch_squares,
     exact_square,
+    fetch_points,
     first_lanes,
     kth_distance,
     new_batch,
@@ -39,14 +40,15 @@ class Queries(NamedTuple):
 
 
 class Rules(NamedTuple):
-    labels: Ints  # per indexed point
+    labels: Ints  # per indexed point. With none, its label is its position.
     node_labels: Ints  # per node: the label of all its points, or MIXED
-    floors: Floats  # per indexed point: the least squared distance at which it counts
+    floors: Floats  # per indexed point: the least squared distance at which it counts, or none
 
 
 class _Packet(NamedTuple):
     origin: Floats
-    offsets: Singles  # (feature, lane), from the origin
+    offsets: Singles  # lanes of each feature in turn, from the origin
+    shifted: Singles  # the same, from the origin of the current leaf
     slack: Floats  # per lane: float32 error in a box test
     reach: Floats  # per lane: distance to the k-th best so far
     limits: Singles  # per lane: the rough square of reach plus slack
@@ -69,9 +71,13 @@ def walk(
     Only points within the group's horizon are found. The other places keep the point -1.
     """
     features = forest.points.shape[1]
+    size = features * LANES
+    vectors = np.empty(2 * size + simd.PIECE_LANES, np.float32)
+    skip = simd.to_cache_line(vectors)
     packet = _Packet(
         np.empty(features),
-        np.empty((features, LANES), np.float32),
+        vectors[skip:],
+        vectors[skip + size :],
         np.empty(LANES),
         np.empty(LANES),
         np.zeros(LANES, np.float32),
@@ -83,21 +89,23 @@ def walk(
     for number in range(start, stop):
         begin, end = queries.packet_rows[number], queries.packet_rows[number + 1]
         group = queries.packet_group[number]
-        lanes = _load_packet(packet, queries.points, begin, end, horizons[group], nearest)
+        lanes, gaps = _load_packet(packet, queries.points, begin, end, horizons[group], nearest)
+        plain = not gaps and forest.metric == Metric.EUCLIDEAN  # which takes fewer operations
         first, last = forest.group_leaves[group], forest.group_leaves[group + 1]
         depth = _push(stack, 0, first, last, lanes * (last > first), homing)
         while depth:
             depth -= 1
             first, last = stack[depth, 0], stack[depth, 1]
             node = node_id(first, last)
-            lanes = stack[depth, 2] & _lanes_near_box(forest, node, packet)
+            lanes = stack[depth, 2] & _lanes_near_box(forest, node, packet, plain)
             if rules.node_labels[node] != MIXED:
                 for lane in range(end - begin):
                     barred = queries.labels[begin + lane] == rules.node_labels[node]
                     lanes &= ~(barred << lane)
             if lanes and last - first == 1:
                 scans += simd.lane_count(lanes)
-                _scan_leaf(forest, first, rules, queries, begin, lanes, packet, nearest)
+                hit = _shortlist(forest, first, queries.points, begin, lanes, packet, plain)
+                _offer_shortlists(forest, first, rules, queries, begin, hit, packet, nearest)
             elif lanes:
                 depth = _push_children(stack, depth, forest, queries.points, begin, lanes)
         for query in range(begin, end):
@@ -109,8 +117,9 @@ def walk(
 @step
 def _load_packet(
     packet: _Packet, points: Floats, begin: int, end: int, horizon: float, nearest: Nearest
-) -> int:
-    """Returns the lanes whose float32 offsets are precise enough to walk with."""
+) -> tuple[int, bool]:
+    """The lanes whose float32 offsets are precise enough to walk with, and whether any has gaps."""
+    gaps = False
     for lane in range(LANES):
         packet.slack[lane], packet.reach[lane] = 0.0, horizon
     for feature in range(points.shape[1]):
@@ -121,8 +130,9 @@ def _load_packet(
         packet.origin[feature] = origin
         for lane in range(LANES):
             offset = points[min(begin + lane, end - 1), feature] - origin
-            packet.offsets[feature, lane] = offset
+            packet.offsets[feature * LANES + lane] = offset
             packet.slack[lane] += OFFSET_ROUNDING * abs(offset) if offset == offset else 0.0
+            gaps |= offset != offset
     lanes = 0
     for lane in range(end - begin):
         packet.limits[lane] = rough_limit(horizon, packet.slack[lane], points.shape[1])
@@ -130,7 +140,7 @@ def _load_packet(
         for place in range(nearest.squared.shape[1]):
             nearest.squared[begin + lane, place] = horizon * horizon
             nearest.points[begin + lane, place] = -1
-    return lanes
+    return lanes, gaps
 
 
 @step
@@ -150,6 +160,8 @@ def _push_children(
     """
     first, last, homing = stack[depth, 0], stack[depth, 1], stack[depth, 3]
     middle = (first + last) // 2
+    _fetch_node(forest, first, middle)
+    _fetch_node(forest, middle, last)
     feature, value = forest.split_feature[middle], forest.split_value[middle]
     left = 0
     if homing:
@@ -167,8 +179,24 @@ def _push_children(
 
 
 @step
-def _lanes_near_box(forest: Forest, node: int, packet: _Packet) -> int:
+def _fetch_node(forest: Forest, first: int, last: int) -> None:
+    """In a large tree, waiting for memory would take longer than the tests."""
+    features, node = forest.points.shape[1], node_id(first, last)
+    for place in (node * features, (node + 1) * features - 1):
+        simd.prefetch(forest.low, place)
+        simd.prefetch(forest.high, place)
+    simd.prefetch(forest.origin, first * features)
+
+
+@step
+def _lanes_near_box(forest: Forest, node: int, packet: _Packet, plain: bool) -> int:
     total = simd.splat(0.0)
+    if plain:
+        for feature in range(len(packet.origin)):
+            low = forest.low[np.uint64(node), feature] - packet.origin[feature]
+            high = forest.high[np.uint64(node), feature] - packet.origin[feature]
+            total = simd.add_square_to_clamped(total, packet.offsets, feature * LANES, low, high)
+        return simd.not_above(total, simd.load(packet.limits))
     for feature in range(len(packet.origin)):
         low = forest.low[node, feature] - packet.origin[feature]
         high = forest.high[node, feature] - packet.origin[feature]
@@ -178,40 +206,67 @@ def _lanes_near_box(forest: Forest, node: int, packet: _Packet) -> int:
             total = simd.add_square_to_range(total, packet.offsets, feature * LANES, low, high)
     if forest.metric == Metric.MANHATTAN:
         total = simd.square(total)
-    return simd.not_above(total, simd.load_at_least(packet.limits, 0.0))
+    return simd.not_above(total, simd.load(packet.limits))
 
 
 @step
-def _scan_leaf(
-    forest: Forest,
-    leaf: int,
-    rules: Rules,
-    queries: Queries,
-    begin: int,
-    lanes: int,
-    packet: _Packet,
-    nearest: Nearest,
-) -> None:
+def _shortlist(
+    forest: Forest, leaf: int, points: Floats, begin: int, lanes: int, packet: _Packet, plain: bool
+) -> int:
+    """Returns the lanes that have any. With no branch to mispredict, the vector units keep busy."""
     features, first_point = forest.points.shape[1], forest.leaf_rows[leaf]
     filled, slack = first_lanes(forest.leaf_rows[leaf + 1] - first_point), forest.slack[leaf]
-    # Shortlisting first, in a loop with no branch to mispredict, keeps the vector units busy.
     hit = count = 0
     if features >= BATCHED_FEATURES:
         rest = lanes
         while rest:
             packet.batch.queries[count] = begin + simd.first_lane(rest)
             rest, count = rest & (rest - 1), count + 1
-        batch_squares(forest, leaf, queries.points, count, packet.batch)
+        batch_squares(forest, leaf, points, count, packet.batch)
+    elif plain:
+        for feature in range(features):
+            shift = packet.origin[feature] - forest.origin[np.uint64(leaf), feature]
+            simd.store_shifted(packet.shifted, packet.offsets, feature * LANES, shift)
     while lanes:
         lane = np.uint64(simd.first_lane(lanes))
-        limit = simd.splat(rough_limit(packet.reach[lane], slack, features))
         if count:
             rough = simd.load(packet.batch.squares[count - simd.lane_count(lanes)])
+        elif plain:
+            rough = simd.splat(0.0)
+            for feature in range(features):
+                offset = packet.shifted[np.uint64(feature * LANES) + lane]
+                block = (leaf * features + feature) * LANES
+                rough = simd.add_square_to_value(rough, forest.blocks, block, offset)
         else:
-            rough = rough_squares(forest, leaf, queries.points, np.uint64(begin) + lane)
-        packet.shortlists[lane] = filled & simd.not_above(rough, limit)
-        hit |= (lanes & -lanes) * (packet.shortlists[lane] != 0)
+            rough = rough_squares(forest, leaf, points, np.uint64(begin) + lane)
+        limit = rough_limit(packet.reach[lane], slack + packet.slack[lane], features)
+        near = packet.shortlists[lane] = filled & simd.not_above(rough, simd.splat(limit))
+        hit |= (lanes & -lanes) * (near != 0)
         lanes &= lanes - 1
+    return hit
+
+
+@step
+def _offer_shortlists(
+    forest: Forest,
+    leaf: int,
+    rules: Rules,
+    queries: Queries,
+    begin: int,
+    hit: int,
+    packet: _Packet,
+    nearest: Nearest,
+) -> None:
+    features, first_point, slack = (
+        forest.points.shape[1],
+        forest.leaf_rows[leaf],
+        forest.slack[leaf],
+    )
+    rest, wanted = hit, 0
+    while rest:
+        wanted |= packet.shortlists[np.uint64(simd.first_lane(rest))]
+        rest &= rest - 1
+    fetch_points(forest, leaf, wanted)
     while hit:
         lane = np.uint64(simd.first_lane(hit))
         hit &= hit - 1
@@ -220,10 +275,10 @@ def _scan_leaf(
             rough = rough_squares(forest, leaf, queries.points, query)
             highest = min(packet.reach[lane], slack / OFFSET_ROUNDING)
             best = _nearest_few(rough, waiting, nearest.k + 1, highest * highest)
-            _offer_all(forest, first_point, best, rules, queries, query, nearest)
+            offer_all(forest, first_point, best, rules, queries, query, nearest)
             limit = simd.splat(rough_limit(kth_distance(nearest, query), slack, features))
             waiting &= ~best & simd.not_above(rough, limit)
-        _offer_all(forest, first_point, waiting, rules, queries, query, nearest)
+        offer_all(forest, first_point, waiting, rules, queries, query, nearest)
         packet.reach[lane] = kth_distance(nearest, query)
         packet.limits[lane] = rough_limit(packet.reach[lane], packet.slack[lane], features)
 
@@ -241,11 +296,11 @@ def offer_near(
     begin, end = forest.leaf_rows[leaf], forest.leaf_rows[leaf + 1]
     limit = rough_limit(kth_distance(nearest, query), forest.slack[leaf], forest.points.shape[1])
     near = simd.not_above(rough, simd.splat(limit))
-    _offer_all(forest, begin, near & first_lanes(end - begin), rules, queries, query, nearest)
+    offer_all(forest, begin, near & first_lanes(end - begin), rules, queries, query, nearest)
 
 
 @step
-def _offer_all(
+def offer_all(
     forest: Forest,
     first_point: int,
     lanes: int,
@@ -257,9 +312,12 @@ def _offer_all(
     while lanes:
         point = np.uint64(first_point + simd.first_lane(lanes))
         lanes &= lanes - 1
-        if rules.labels[point] != queries.labels[query]:
+        label = rules.labels[point] if len(rules.labels) else np.int64(point)
+        if label != queries.labels[query]:
             squared = exact_square(forest.points, point, queries.points, query, forest.metric)
-            offer(nearest, query, point, max(squared, rules.floors[point]))
+            if len(rules.floors):
+                squared = max(squared, rules.floors[point])
+            offer(nearest, query, point, squared)
 
 
 @step

@@ -41,7 +41,7 @@ def test_tree_weight_equals_scipys(seed, monkeypatch):
     near = index.neighbours(8)
     floors = near.distances.mean(axis=1) / 2
     graph = neighbour_graph(index, 8, lambda _, own: own.distances.mean(axis=1) / 2)
-    tree = spanning_tree(index, graph, distinct.copies, np.full(count, len(rows), np.uint32))
+    tree = spanning_tree(index, graph, distinct.copies, np.full(count, len(rows), np.int32))
 
     distances = cdist(index.points, index.points)
     weights = np.maximum(distances, np.maximum.outer(floors, floors))

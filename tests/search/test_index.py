@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from polars_outliers.runtime.groups import Groups
+from polars_outliers.search import brute
 from polars_outliers.search import index as index_module
 from polars_outliers.search.distinct import collapse
 from polars_outliers.search.index import Index
@@ -46,15 +47,27 @@ def test_nearest_outside_equals_brute_force(kind):
     np.testing.assert_allclose(found.distances, distances[rows].min(axis=1), rtol=1e-13)
 
 
+@pytest.mark.parametrize(
+    ("features", "unit", "rounds"),
+    [(14, 1, False), (14, 1, True), (33, 1, True), (14, 1e-10, True), (14, 3e14, True)],
+)
 @pytest.mark.parametrize("kind", KINDS)
-def test_blocked_brute_force_equals_the_tree(kind, monkeypatch):
-    points = KINDS[kind](np.random.default_rng(0), 1500, 14)
+def test_blocked_brute_force_equals_the_tree(kind, features, unit, rounds, monkeypatch):
+    monkeypatch.setattr(brute, "rounds_well", lambda *_: rounds)
+    points = KINDS[kind](np.random.default_rng(0), 1500, features) * unit
     index = Index(points, Groups.of_sizes([100, 700, 50, 650]))
     by_tree = index.neighbours(20)
     monkeypatch.setattr(Index, "_groups_that_defeat_the_tree", lambda *_: [1, 3])
     by_brute_force = index.neighbours(20)
     np.testing.assert_array_equal(by_tree.points, by_brute_force.points)
     np.testing.assert_allclose(by_tree.distances, by_brute_force.distances, rtol=1e-13)
+
+
+def test_far_tight_crowds_are_not_rounded():
+    points = np.random.default_rng(0).normal(size=(2000, 20))
+    points[1700:] += 1000
+    forest = Index(points, Groups.of_sizes([1000, 1000]))._forest
+    assert [brute.rounds_well(forest, group) for group in (0, 1)] == [True, False]
 
 
 def test_brute_force_is_chosen_by_the_data_not_by_its_width(monkeypatch):
@@ -69,26 +82,27 @@ def test_brute_force_is_chosen_by_the_data_not_by_its_width(monkeypatch):
     assert chosen == [1]
 
 
-@pytest.mark.parametrize("max_backtracks", [None, 10**6])
 @pytest.mark.parametrize("kind", KINDS)
-def test_neighbours_among_and_unlimited_best_bin_first_equal_brute_force(kind, max_backtracks):
+def test_neighbours_among_equal_brute_force(kind):
     random, index = random_index(kind, 1)
     distances = distance_matrix(index.points, index.groups, index)
     np.fill_diagonal(distances, np.inf)
-    assert_nearest(index.neighbours(9, max_backtracks), distances, 9)
     allowed, asking = random.random((2, len(distances))) < 0.6
     distances[:, ~allowed] = np.inf
-    found = index.neighbours_among(allowed, np.flatnonzero(asking), 9, max_backtracks)
+    found = index.neighbours_among(allowed, np.flatnonzero(asking), 9)
     assert_nearest(found, distances[asking], 9)
 
 
-def test_recall_grows_with_backtracks_and_lists_are_always_full():
-    index = Index(np.random.default_rng(0).normal(size=(6000, 12)), Groups.of_sizes([6000]))
-    furthest = index.neighbours(80).distances[:, -1:]
-    found = [index.neighbours(80, backtracks) for backtracks in (0, 10, 50)]
-    recalls = [(near.distances <= furthest * (1 + 1e-12)).mean() for near in found]
-    assert recalls[0] < recalls[1] < 0.95 < recalls[2]
-    assert (found[0].points >= 0).all()
+@pytest.mark.parametrize("kind", KINDS)
+def test_runs_of_neighbours_equal_all_at_once(kind, monkeypatch):
+    monkeypatch.setattr(index_module, "_RUNS_PER_THREAD", 0)
+    monkeypatch.setattr(index_module, "_RUNS_PER_WAVE", 3)
+    points = KINDS[kind](np.random.default_rng(0), 3000, 3)
+    index = Index(points, Groups.of_sizes([3, 0, 2500, 497]))
+    runs = [run for wave in index.map_neighbours(7, 200, lambda *run: run) for run in wave]
+    assert [row for rows, _ in runs for row in range(3000)[rows]] == list(range(3000))
+    for place, expected in enumerate(index.neighbours(7)):
+        np.testing.assert_array_equal(np.vstack([near[place] for _, near in runs]), expected)
 
 
 @pytest.mark.parametrize("features", [3, 40])

@@ -37,7 +37,7 @@ def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores
     copies = points.copies[index.order]
     wanted = max_cluster_size or np.maximum(k, np.sqrt(rows).astype(np.int64))
     most_rows = np.minimum(wanted, (rows - 1) // 2)
-    cluster_rows = groups.per_row(most_rows.astype(np.uint32))
+    cluster_rows = groups.per_row(most_rows.astype(np.int32))
 
     def floors_of(own: slice, near: Neighbours) -> Floats:
         run = Groups(np.clip(groups.offsets, own.start, own.stop))
@@ -48,7 +48,7 @@ def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores
     tree, radius = spanning_tree(index, graph, copies, cluster_rows), graph.floors / FLOOR_SHARE
     del graph
 
-    island_rows = groups.per_row(np.maximum(most_rows, ISLAND_SHARE * rows).astype(np.uint32))
+    island_rows = groups.per_row(np.maximum(most_rows, ISLAND_SHARE * rows).astype(np.int32))
     terms, no_terms = _crowd_terms(copies, radius), np.empty((len(copies), 0))
     cut, islands = run_tasks(
         cut_tree, [(tree, copies, cluster_rows, terms), (tree, copies, island_rows, no_terms)]

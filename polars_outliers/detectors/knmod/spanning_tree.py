@@ -103,8 +103,6 @@ def _concatenate(pieces: Iterable[Edges]) -> Edges:
     return Edges(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
 
 
-
-
 def _links(index: Index, parts: Ints, floors: Floats, copies: Ints, max_rows: Ints) -> list[Edges]:
     """Boruvka's rounds: each part that is still small takes its lightest way out."""
     links: list[Edges] = []
@@ -174,7 +172,11 @@ def _weigh_edges(
             front, edge = front + is_first, edge + 1
         else:
             back -= 1
-            sources[edge], targets[edge], weights[edge] = sources[back], targets[back], weights[back]
+            sources[edge], targets[edge], weights[edge] = (
+                sources[back],
+                targets[back],
+                weights[back],
+            )
             sources[back], targets[back], weights[back] = point, other, distance
     return (
         Edges(sources[:front], targets[:front], weights[:front]),

@@ -6,11 +6,12 @@ from polars_outliers.runtime.arrays import Bools, Floats, Ints
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
 from polars_outliers.runtime.threads import run_ranges
+from polars_outliers.search.best_bin import BestBinIndex, fastest_index
 from polars_outliers.search.index import Index
+from polars_outliers.search.simd import LANES
 from polars_outliers.windows.collective.distances import distances, embed, embeds_exactly
 from polars_outliers.windows.collective.options import Collective
 
-_EXACT_WINDOWS, _EXACT_BINS = 200_000, 8  # tuned on `benchmarks collective_speed`
 _WINDOWS_PER_TASK = 5000  # about a millisecond of work
 
 
@@ -19,28 +20,31 @@ class WindowSearch:
 
     def __init__(self, shares: Floats, sets: Groups, k: int, options: Collective) -> None:
         self._shares, self._k, self._options = shares, k, options
-        self._index = Index(embed(shares, options.distance), sets)
         self._shortlist = shortlist(k, options)
-        hard = self._index.groups.sizes.max() > _EXACT_WINDOWS
-        hard &= shares.shape[1] > _EXACT_BINS
-        approximate = hard if options.search == "auto" else options.search != "exact"
-        self._backtracks = options.max_backtracks if approximate else None
+        self._index = _index(embed(shares, options.distance), sets, self._shortlist, options)
 
     def neighbours(self) -> Ints:
-        found = self._index.neighbours(self._shortlist, self._backtracks).points
+        found = self._index.neighbours(self._shortlist).points
         return self._index.in_input_order(self._nearest(self._index.order, found))
 
     def replace_untrusted(self, near: Ints, trusted: Bools) -> None:
         order = self._index.order
         rows = np.flatnonzero(np.sum(~np.append(trusted, True)[near], axis=1)[order])
-        found = self._index.neighbours_among(
-            trusted[order], rows, self._shortlist, self._backtracks
-        )
+        found = self._index.neighbours_among(trusted[order], rows, self._shortlist)
         near[order[rows]] = self._nearest(order[rows], found.points)
 
     def _nearest(self, windows: Ints, found: Ints) -> Ints:
         shares = self._shares
         return best_of(found, self._index, shares[windows], shares, self._k, self._options)
+
+
+def _index(points: Floats, sets: Groups, k: int, options: Collective) -> Index:
+    bins = 1 + options.max_backtracks
+    if options.search == "exact" or sets.sizes.max() <= bins * LANES:
+        return Index(points, sets)
+    if options.search == "auto":
+        return fastest_index(points, sets, k, bins)
+    return BestBinIndex(points, sets, bins)
 
 
 def shortlist(k: int, options: Collective) -> int:
