@@ -70,7 +70,7 @@ def visit_bins(
                         least = least_squares(rounded, np.uint64(leaf), asking, batch, at)
                         limit = simd.splat(limits[np.uint64(batch.queries[at] - start)])
                         near = shortlists[at] = filled & simd.not_above(least, limit)
-                        hit |= np.int64(near != 0) << np.int64(at)
+                        hit |= int(np.int64(near != 0) << np.int64(at))
                         wanted |= near
                     fetch_points(forest, first_leaf + leaf, wanted)
                     rest = hit

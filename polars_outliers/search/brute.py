@@ -93,8 +93,8 @@ def _compare_tiles(
     for leaf in range(first, last):
         begin, end = forest.leaf_rows[leaf], forest.leaf_rows[leaf + 1]
         slack = 0.0 if is_rounded else forest.slack[leaf]
-        for point in range(begin, end):
-            limits[point - begin] = rough_limit(kth_distance(nearest, point), slack, features)
+        for lane in range(end - begin):
+            limits[lane] = rough_limit(kth_distance(nearest, begin + lane), slack, features)
         for other in range(leaf if first == other_first else other_first, other_last):
             start = forest.leaf_rows[other]
             count, hit = forest.leaf_rows[other + 1] - start, 0
@@ -112,7 +112,7 @@ def _compare_tiles(
                 own = rough_limit(reach[np.uint64(start - other_row) + at], slack, features)
                 lanes = simd.not_above(rough, simd.load_at_least(limits, own))
                 shortlists[at] = lanes
-                hit |= np.int64(lanes != 0) << np.int64(at)
+                hit |= int(np.int64(lanes != 0) << np.int64(at))
             rest, changed = hit, 0
             while rest:
                 place, rest = simd.first_lane(rest), rest & (rest - 1)

@@ -1,6 +1,7 @@
 """Exact nearest neighbours within each group."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +16,7 @@ from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.threads import run_ranges, run_tasks, thread_count
 from polars_outliers.search.brute import brute_force_cost, compare_all_pairs
 from polars_outliers.search.far import search_far
-from polars_outliers.search.kdtree import MIXED, build_forest, leaf_widths, sole_labels
+from polars_outliers.search.kdtree import MIXED, Forest, build_forest, leaf_widths, sole_labels
 from polars_outliers.search.leaves import Nearest
 from polars_outliers.search.metric import Metric
 from polars_outliers.search.simd import INSERT_WIDTH, LANES
@@ -49,10 +50,8 @@ class Index:
     oblique = False
 
     def __init__(self, points: Floats, groups: Groups, metric: Metric = Metric.EUCLIDEAN) -> None:
-        points = np.ascontiguousarray(points, np.float64)
-        self._forest = build_forest(points, groups, metric, self.oblique)
+        self._input = np.ascontiguousarray(points, np.float64)
         self.groups, self.metric = groups, metric
-        self.points = self._forest.points
         self.order = self._forest.order
         mixed = np.full(len(self._forest.low), MIXED)
         self._plain = Rules(np.empty(0, np.int64), mixed, np.empty(0))
@@ -60,6 +59,18 @@ class Index:
         width = leaves.quantile_of(leaf_widths(self._forest), 0.75)
         prunes = (leaves.sizes > _FEWEST_LEAVES_TO_PRUNE) & (width > 0)
         self._horizons = np.where(prunes, HORIZON_LEAVES * width, np.inf)
+
+    @cached_property
+    def _forest(self) -> Forest:
+        return build_forest(self._input, self.groups, self.metric, self.oblique)
+
+    @property
+    def points(self) -> Floats:
+        return self._forest.points
+
+    def release(self) -> None:
+        """Free all but `order`. A later search builds the same trees again."""
+        self.__dict__.pop("_forest", None)
 
     def in_input_order(self, per_point: NDArray[Any]) -> NDArray[Any]:
         return _undo(self.order, per_point)

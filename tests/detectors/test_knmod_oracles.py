@@ -1,10 +1,12 @@
 """KNMOD's kernels against SciPy and against the formula in docs/knmod.md, written out slowly."""
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
+import polars_outliers as po
 from polars_outliers.detectors.knmod import spanning_tree as tree_module
 from polars_outliers.detectors.knmod.spanning_tree import (
     TIE_TOLERANCE,
@@ -57,6 +59,14 @@ def test_tree_weight_equals_scipys(seed, monkeypatch):
     np.testing.assert_allclose(tree.weights, weights[tree.sources, tree.targets])
     expected = minimum_spanning_tree(graph).sum() + minimum_spanning_tree(links).sum()
     assert tree.weights.sum() == pytest.approx(expected, rel=1e-12)
+
+
+def test_sparing_memory_changes_no_score(monkeypatch):
+    rows = scene(0)
+    rows[::7, 0] = np.nan  # so that the released index is searched again
+    expected = po.knmod(pl.DataFrame(rows))
+    monkeypatch.setattr("polars_outliers.detectors.knmod.scoring._MOST_AT_ONCE", 0)
+    assert po.knmod(pl.DataFrame(rows)).equals(expected)
 
 
 def slow_scores(rows, k, max_rows):

@@ -16,7 +16,7 @@ from polars_outliers.runtime.arrays import Floats, Ints
 from polars_outliers.runtime.components import components
 from polars_outliers.runtime.groups import Groups
 from polars_outliers.runtime.jit import kernel
-from polars_outliers.runtime.threads import run_ranges, run_tasks
+from polars_outliers.runtime.threads import run_aside, run_ranges, run_tasks
 from polars_outliers.search.index import Neighbours
 
 FLOOR_SHARE = 0.5  # of the radius; tuned on `benchmarks accuracy`, like the four below
@@ -29,6 +29,7 @@ ISLAND_SHARE, ISLAND_LIFT = 0.05, 1.5
 # so a stray row halfway between a ring and the crowd is not counted into the ring.
 CLUSTER_TIGHTNESS = 0.77
 _SMALLEST_RADIUS = 1e-150  # whose inverse, times the largest distance, is still finite
+_MOST_AT_ONCE = 4_000_000  # points. With more, a fifth less memory is worth a little time.
 _POINTS_PER_TASK = 50_000  # about a millisecond of work
 
 
@@ -49,12 +50,15 @@ def knmod_scores(points: Points, k: int, max_cluster_size: int | None) -> Scores
     del graph
 
     island_rows = groups.per_row(np.maximum(most_rows, ISLAND_SHARE * rows).astype(np.int32))
-    terms, no_terms = _crowd_terms(copies, radius), np.empty((len(copies), 0))
-    cut, islands = run_tasks(
-        cut_tree, [(tree, copies, cluster_rows, terms), (tree, copies, island_rows, no_terms)]
-    )
-    del terms, island_rows
-
+    no_terms = np.empty((len(copies), 0))
+    if len(copies) > _MOST_AT_ONCE:
+        index.release()
+        islands = run_aside(cut_tree, tree, copies, island_rows, no_terms)
+        cut = run_aside(cut_tree, tree, copies, cluster_rows, _crowd_terms(copies, radius))
+    else:
+        limits = [(cluster_rows, _crowd_terms(copies, radius)), (island_rows, no_terms)]
+        cut, islands = run_tasks(cut_tree, [(tree, copies, *own) for own in limits])
+    del island_rows
     close = np.flatnonzero(tree.weights < CLUSTER_TIGHTNESS * cut.separation[tree.sources])
     clusters = components(tree.sources[close], tree.targets[close], len(copies))
     del tree, close
