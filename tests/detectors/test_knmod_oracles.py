@@ -1,10 +1,12 @@
 """KNMOD's kernels against SciPy and against the formula in docs/knmod.md, written out slowly."""
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
+import polars_outliers as po
 from polars_outliers.detectors.knmod import spanning_tree as tree_module
 from polars_outliers.detectors.knmod.spanning_tree import (
     TIE_TOLERANCE,
@@ -33,14 +35,15 @@ def scene(seed):
 def test_tree_weight_equals_scipys(seed, monkeypatch):
     monkeypatch.setattr(tree_module, "_POINTS_PER_TASK", 50)
     monkeypatch.setattr(tree_module, "_DETOUR", np.inf)
+    monkeypatch.setattr("polars_outliers.search.index._RUNS_PER_WAVE", 2 + seed % 3)
+    monkeypatch.setattr("polars_outliers.search.index._RUNS_PER_THREAD", 100 * (seed % 4 // 2))
     rows = scene(seed)
     distinct = collapse(rows, Groups.of_sizes([len(rows)]))
     index, count = Index(distinct.points, distinct.groups), len(distinct.points)
     near = index.neighbours(8)
     floors = near.distances.mean(axis=1) / 2
-    tree = spanning_tree(
-        index, neighbour_graph(near, floors), distinct.copies, np.full(count, len(rows))
-    )
+    graph = neighbour_graph(index, 8, lambda _, own: own.distances.mean(axis=1) / 2)
+    tree = spanning_tree(index, graph, distinct.copies, np.full(count, len(rows), np.int32))
 
     distances = cdist(index.points, index.points)
     weights = np.maximum(distances, np.maximum.outer(floors, floors))
@@ -56,6 +59,14 @@ def test_tree_weight_equals_scipys(seed, monkeypatch):
     np.testing.assert_allclose(tree.weights, weights[tree.sources, tree.targets])
     expected = minimum_spanning_tree(graph).sum() + minimum_spanning_tree(links).sum()
     assert tree.weights.sum() == pytest.approx(expected, rel=1e-12)
+
+
+def test_sparing_memory_changes_no_score(monkeypatch):
+    rows = scene(0)
+    rows[::7, 0] = np.nan  # so that the released index is searched again
+    expected = po.knmod(pl.DataFrame(rows))
+    monkeypatch.setattr("polars_outliers.detectors.knmod.scoring._MOST_AT_ONCE", 0)
+    assert po.knmod(pl.DataFrame(rows)).equals(expected)
 
 
 def slow_scores(rows, k, max_rows):
