@@ -11,7 +11,6 @@ import polars as pl
 
 import polars_outliers as po
 from benchmarks.harness import header, peak_growth, row, seconds
-<<<<<<< HEAD
 from benchmarks.inputs import (
     ON_ROWS,
     PEER_OF,
@@ -22,10 +21,7 @@ from benchmarks.inputs import (
     warm_up,
 )
 from benchmarks.monitor_speed import summary
-=======
-from benchmarks.inputs import PEER_OF, ROW_METHODS, Shape, peer_seconds
 from benchmarks.sql import in_sql
->>>>>>> refs/heads/sql
 
 SHAPES, GROUPS = (Shape(1000, 6), Shape(100_000, 6)), 30
 BUDGET = 0.5

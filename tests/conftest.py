@@ -9,6 +9,7 @@ import pytest
 import polars_outliers as po
 from polars_outliers.methods import ROW_METHODS
 from polars_outliers.runtime import compiling
+from tests.support import signatures
 from tests.support.project import ROOT
 from tests.support.surfaces import SURFACES
 
@@ -55,3 +56,18 @@ def real_data():
 @pytest.fixture
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--record-signatures", action="store_true", help="of all tests, in one process"
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _every_kernel_can_be_compiled_ahead(request):
+    yield
+    if request.config.getoption("--record-signatures"):
+        signatures.record()
+    else:
+        assert not signatures.unlisted(), "run pytest --record-signatures"
