@@ -18,7 +18,7 @@ from polars_outliers.search.walk import Queries, Rules
 
 _PROBED_LEAVES, _CELL_LEAVES = 128, 4  # tuned on `benchmarks scale`
 _QUERIES_PER_ROUND, _QUERIES_PER_TASK = 16_384, 2048  # tuned on `benchmarks scale`
-# "auto" is exact up to this many comparisons of two values: about two minutes on two cores.
+# "auto" is exact up to this many comparisons of two values: a minute or two on two cores.
 MOST_EXACT_WORK = 4e12
 _WORTHWHILE_LEAVES = 160  # scanned by each query of an exact search
 

@@ -152,7 +152,7 @@ def test_a_new_normal_excuses_no_other_fault_of_its_night():
 
 
 def test_a_new_normal_is_for_its_own_group():
-    factor = pl.col("country").replace_strict({"Germany": 2, "France": 100}, default=1)
+    factor = pl.col("country").replace_strict({"Germany": 4, "France": 100}, default=1)
     save(having(40, price=PRICE * factor))
     ran = check(MONITOR | {"group_by": "country"}, as_of=41)
     accept(

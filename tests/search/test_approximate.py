@@ -77,6 +77,7 @@ def test_auto_says_when_it_approximates(few_leaves, monkeypatch, caplog):
     with caplog.at_level(logging.WARNING, "polars_outliers"):
         po.knmod(table(wide()))
     assert "it was approximate" in caplog.text
+    assert po.cof(table(wide())).equals(po.cof(table(wide()), search="exact"))
 
 
 @pytest.mark.parametrize("method", ["knmod", "knn", "lof", "inflo"])

@@ -56,3 +56,8 @@ class Inflo(_Classic):
 
 class Cof(_Classic):
     name = "cof"
+
+    @property
+    def search_mode(self) -> str:
+        """A chain depends on every neighbour, so approximate search changes the ranking."""
+        return "exact" if self.search == "auto" else self.search
