@@ -9,8 +9,8 @@ import pytest
 import polars_outliers as po
 from polars_outliers.methods import ROW_METHODS
 from polars_outliers.runtime import compiling
-from tests.support import signatures
 from tests.support.project import ROOT
+from tests.support.signatures import record, unlisted
 from tests.support.surfaces import SURFACES
 
 compiling.notice.seconds_left = math.inf  # or it would turn up in the output of some test
@@ -68,6 +68,6 @@ def pytest_addoption(parser):
 def _every_kernel_can_be_compiled_ahead(request):
     yield
     if request.config.getoption("--record-signatures"):
-        signatures.record()
+        record()
     else:
-        assert not signatures.unlisted(), "run pytest --record-signatures"
+        assert not unlisted(), "run pytest --record-signatures"
