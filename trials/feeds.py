@@ -97,9 +97,8 @@ def clean_feeds(days=250, seed=0):
     """Each with a name and its options."""
     random = np.random.default_rng(seed)
     day = np.arange(days)
-    ends_month = (np.datetime64(FIRST_DAY) + day + 1).astype("M8[M]") == np.datetime64(
-        FIRST_DAY
-    ) + day + 1
+    tomorrow = np.datetime64(FIRST_DAY) + (day + 1).astype("m8[D]")
+    ends_month = tomorrow.astype("M8[M]") == tomorrow
     shapes = {
         "steady": 500 + 0 * day,
         "growth": 200 * 1.008**day,
