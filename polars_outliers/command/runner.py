@@ -142,7 +142,7 @@ class CheckRun:
                 rows, bound.reads, timeline, Period(due[-1].start, due[0].end)
             )
         if bound.aspects and not rule.features and (gone := self._gone(rows, lacking, timeline)):
-            rows = rows.drop(map(by_name, gone))
+            rows = rows.select(by_name(name) for name in schema if name not in gone)
             bound = bind_rule(rule, schema := rows.collect_schema(), True)
         episodes = lives.episodes(_LASTING * timeline.clock.length)
         outcomes = list(
