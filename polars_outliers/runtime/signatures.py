@@ -15,7 +15,12 @@ import numpy as np
 from numba.np.numpy_support import as_dtype
 
 FILE = Path(__file__).with_suffix(".json")
-_RECORDS = ("windows.usual.refit.FIT", "windows.usual.memory.STATE")
+_RECORDS = (
+    "detectors.cells.marginals.MARGINAL",
+    "detectors.cells.spreads.SPREAD",
+    "windows.usual.memory.STATE",
+    "windows.usual.refit.FIT",
+)
 Job = str  # a kernel and its argument types, as JSON
 
 
@@ -55,7 +60,7 @@ def _encode(own: Any) -> Any:
     if not isinstance(own, numba.types.Array):
         return str(own)
     if isinstance(own.dtype, numba.types.Record):
-        return next(name for name in _RECORDS if _find(name) == as_dtype(own.dtype))
+        return next((name for name in _RECORDS if _find(name) == as_dtype(own.dtype)), str(own))
     return f"{own.dtype} {own.ndim}{own.layout}{' read-only' * (not own.mutable)}"
 
 

@@ -27,7 +27,9 @@ with calls.calling("series"):
 
 def test_every_listed_signature_names_a_kernel_and_reads_back():
     for job in {job for jobs in signatures.plans().values() for job in jobs}:
-        assert signatures.job_of(*signatures.kernel_of(job)) == job
+        kernel, types = signatures.kernel_of(job)
+        assert signatures.job_of(kernel, types) == job
+        assert len(types) == kernel.py_func.__code__.co_argcount
 
 
 @pytest.mark.parametrize(
