@@ -149,7 +149,9 @@ def _shortfall(
         if n not in bound.keys + bound.columns.get("time", []) and not bound.aspects
     ]
     # A row with no values is unjudged, which is reported below. A window of them has a score.
-    allowed = replace(rule, max_unjudged_share=1) if rule.method.per_row else rule
+    # A causal method's unjudged rows are not reported, since its first always are.
+    is_reported = rule.method.per_row and not rule.method.is_causal
+    allowed = replace(rule, max_unjudged_share=1) if is_reported else rule
     if shortfall := missing_values(allowed, rows, measured) or judgement.shortfall:
         return shortfall
     if (

@@ -262,3 +262,10 @@ def test_monitor_needs_no_tolerance_and_blames_the_rows_of_its_finding():
     assert schema.validate(rows, lazy=True).equals(rows.filter(pl.col("amount") > 0))
     with pytest.raises(pa.errors.SchemaError, match="no rows, expected about 100"):
         schema.validate(feed(30).filter(pl.col("day") != 20), lazy=True)
+
+
+def test_series_does_not_pass_a_metric_that_is_mostly_null():
+    schema = pa.DataFrameSchema(checks=no_outliers("series", "amount", time="ts"))
+    schema.validate(feed(40, 1))
+    with pytest.raises(SchemaError, match="75% of the rows have no 'amount'"):
+        schema.validate(changed(feed(40, 1), list(range(10, 40)), None))
